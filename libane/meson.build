@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: MIT
+subdir('isa')
+subdir('format')
+subdir('emulator')
+subdir('runtime')

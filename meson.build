@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: MIT
+project(
+  'ane', 'c', 'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'cpp_std=c++20', 'warning_level=2', 'buildtype=release',
+                    'optimization=2'],
+)
+
+fmt_dep = dependency('fmt')
+threads_dep = dependency('threads')
+drm_dep = dependency('libdrm')
+
+# Private headers are included by their path from here: "libane/isa/task.hpp".
+root_inc = include_directories('.')
+uapi_dep = declare_dependency(include_directories: 'uapi', dependencies: drm_dep)
+
+subdir('kernel')
+subdir('libane')
+subdir('tools')
+subdir('examples')
+subdir('vm')
+subdir('tests')
