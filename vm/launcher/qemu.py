@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: MIT
+"""Builds QEMU with one board and our bridge device."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from .cache import JOBS, VM_DIR, digest, piece, run, update, work_dir
+from .debian import Apt
+
+# The bridge uses internals of QEMU 7.2, which this suite keeps.
+SUITE = "bookworm"
+PROGRAM = "qemu-system-aarch64"
+OPTIONS = [
+    "--target-list=aarch64-softmmu", "--without-default-features", "--without-default-devices",
+    "--with-devices-aarch64=ane", "--enable-tcg", "--enable-fdt=system", "--enable-virtfs",
+    "--enable-attr", "--enable-cap-ng", "--enable-plugins", "--disable-debug-info",
+    "--disable-werror", "--disable-install-blobs", "--disable-tools", "--disable-docs",
+    "--with-git-submodules=ignore", "--python=/usr/bin/python3",
+]
+OUR_FILES = {
+    "model-bridge.c": "hw/misc/model-bridge.c",
+    "model-bridge.h": "hw/misc/model-bridge.h",
+    "devices.mak": "configs/devices/aarch64-softmmu/ane.mak",
+}
+
+
+def _fetch(source: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=source.parent) as name:
+        scratch = Path(name)
+        Apt(scratch / "apt", "deb-src", "arm64", SUITE).get(
+            "source", "--download-only", "qemu", cwd=scratch)
+        run(["dpkg-source", "-q", "-x", next(scratch.glob("qemu_*.dsc")), scratch / "source"])
+        with (scratch / "source/hw/misc/meson.build").open("a") as file:
+            file.write("specific_ss.add(files('model-bridge.c'))\n")
+        (scratch / "source").rename(source)
+
+
+def _build(out: Path) -> None:
+    work = work_dir(f"qemu-{digest(SUITE, *OPTIONS)}")
+    source, build = work / "source", work / "build"
+    if not source.exists():
+        _fetch(source)
+    for name, place in OUR_FILES.items():
+        update(source / place, (VM_DIR / "qemu" / name).read_text())
+    build.mkdir(exist_ok=True)
+    if not (build / "build.ninja").exists():
+        run([source / "configure", *OPTIONS], cwd=build)
+    run(["ninja", f"-j{JOBS}", "-k0", "--quiet", PROGRAM], cwd=build)
+    shutil.copy(build / PROGRAM, out)
+
+
+def ensure() -> Path:
+    key = digest(SUITE, *OPTIONS, *(VM_DIR / "qemu" / name for name in OUR_FILES))
+    return piece("qemu", key, _build, "QEMU") / PROGRAM
