@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "libane/isa/fields.hpp"
+#include "libane/isa/machine.hpp"
+
+namespace ane::isa {
+
+// Header words, and the H14 record words that name a slot, get addresses that no record can
+// reach. So one table describes them and the registers alike.
+inline constexpr unsigned kMaxHeaderWords = 11;
+constexpr std::uint32_t header(unsigned word) { return 0x10000000 + 4 * word; }
+constexpr std::uint32_t address_record(std::uint32_t address) { return 0x20000000 + address; }
+constexpr bool is_header(std::uint32_t address) { return address >> 28 == 1; }
+constexpr bool is_address_record(std::uint32_t address) { return address >> 28 == 2; }
+
+enum class FieldKind : std::uint8_t {
+  kNumber,
+  kBytes,  // an offset or a stride: read in place, and the bits below it are ignored
+  kHalf,
+  kFloat,
+};
+
+struct FieldLayout {
+  Field field;
+  std::uint32_t address;
+  std::uint8_t high_bit;
+  std::uint8_t low_bit;
+  FieldKind kind = FieldKind::kNumber;
+  std::uint8_t count = 1;  // copies in consecutive registers, such as one for each core
+
+  constexpr std::uint32_t mask() const { return (~0U >> (31 - high_bit)) & (~0U << low_bit); }
+  constexpr unsigned shift() const { return kind == FieldKind::kBytes ? 0 : low_bit; }
+};
+
+struct RegisterBlock {
+  std::string_view name;
+  std::uint32_t address;
+  std::uint32_t words;
+};
+
+struct RegisterValue {
+  std::uint32_t address;
+  std::uint32_t value;
+};
+
+// Everything that a task of one generation can set.
+class RegisterTable {
+ public:
+  static constexpr unsigned kMaxRegisters = 208;
+
+  struct Register {
+    std::uint32_t address = 0;
+    std::uint32_t default_value = 0;
+    std::uint32_t known_bits = 0;  // in a field, or known to have no effect
+  };
+
+  RegisterTable(std::span<const RegisterBlock> blocks, std::span<const FieldLayout> fields,
+                std::span<const RegisterValue> inert_bits, std::span<const RegisterValue> defaults);
+
+  std::span<const RegisterBlock> blocks() const { return blocks_; }
+  std::span<const FieldLayout> fields() const { return fields_; }
+  std::span<const Register> registers() const { return registers_; }
+
+  // Null if this generation lacks the field.
+  const FieldLayout* find(Field field) const { return by_field_[static_cast<unsigned>(field)]; }
+  // The place in registers(); none if a task may not write the address.
+  std::optional<unsigned> index_of(std::uint32_t address) const;
+
+ private:
+  std::span<const RegisterBlock> blocks_;
+  std::span<const FieldLayout> fields_;
+  std::vector<Register> registers_;
+  std::vector<const FieldLayout*> by_field_;
+};
+
+const RegisterTable& h13_registers();
+const RegisterTable& h14_registers();
+const RegisterTable& register_table(Generation generation);
+
+std::string_view field_name(Field field);
+std::optional<Field> field_named(std::string_view name);
+
+}  // namespace ane::isa

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "libane/isa/registers.hpp"
+
+namespace ane::isa {
+
+// One task descriptor. It keeps its encoded words and edits them in place, so decoding and then
+// encoding gives the same bytes whatever the order and form of the records.
+class Task {
+ public:
+  // A run of register writes: words()[position] is the record word, and the values follow it.
+  struct Record {
+    std::uint32_t position;
+    std::vector<std::uint32_t> addresses;
+  };
+
+  // `bytes` is exactly one descriptor; `index` is its place in the stream, for messages.
+  // Throws Error(kBadProgram) if the records are malformed or name anything but a task register.
+  static Task decode(Generation generation, std::span<const std::uint8_t> bytes,
+                     std::uint32_t index = 0);
+
+  // Every field at its default. On H13 this is the 628-byte form, or without `weights` the
+  // 504-byte one. On H14 it is a bare header, and records appear as fields are set.
+  static Task blank(Generation generation, bool weights = true);
+
+  Generation generation() const { return generation_; }
+  const RegisterTable& table() const { return *table_; }
+  std::uint32_t index() const { return index_; }
+  void set_index(std::uint32_t index) { index_ = index; }
+
+  // A field that the generation lacks reads as 0, and an unwritten one as its default.
+  // `copy` picks among repeated fields, such as a core's.
+  std::uint32_t get(Field field, unsigned copy = 0) const;
+  bool writes(Field field, unsigned copy = 0) const;
+  // Adds a record if none writes the register. Throws Error(kInvalidArgument) if the value does
+  // not fit or the generation lacks the field.
+  Task& set(Field field, std::uint64_t value, unsigned copy = 0);
+
+  // Whole registers, by their address in this generation.
+  std::uint32_t get_register(std::uint32_t address) const;
+  bool writes_register(std::uint32_t address) const;
+  Task& set_register(std::uint32_t address, std::uint32_t value);
+  // The whole register that holds a field.
+  Task& set_register_of(Field field, std::uint32_t value, unsigned copy = 0);
+
+  unsigned header_words() const;
+  std::vector<Record> records() const;
+  std::span<const std::uint32_t> words() const { return words_; }
+  std::span<const std::uint8_t> bytes() const;
+
+ private:
+  Task(Generation generation, std::vector<std::uint32_t> words, std::uint32_t index);
+  template <typename Visitor>
+  void for_each_write(Visitor visit) const;
+  void locate_registers();
+  void add_record(std::uint32_t address);
+  void fit_header(unsigned old_words);
+  const FieldLayout& layout(Field field, unsigned copy) const;
+
+  Generation generation_;
+  const RegisterTable* table_;
+  std::uint32_t index_;
+  std::vector<std::uint32_t> words_;
+  // For each register, one more than the position of its last write; 0 if there is none.
+  std::array<std::uint16_t, RegisterTable::kMaxRegisters> positions_{};
+};
+
+}  // namespace ane::isa
