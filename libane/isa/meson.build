@@ -1,8 +1,15 @@
 # SPDX-License-Identifier: MIT
 isa_sources = files(
+  'access.cpp',
+  'builder.cpp',
+  'operation.cpp',
   'registers.cpp',
   'registers_h13.cpp',
   'registers_h14.cpp',
+  'stream.cpp',
+  'task.cpp',
+  'tiling.cpp',
+  'weights.cpp',
 )
 
 isa_lib = static_library('ane-isa', isa_sources, include_directories: root_inc,

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: MIT
+#include "libane/isa/task.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "libane/isa/error.hpp"
+
+namespace ane::isa {
+namespace {
+
+constexpr unsigned kH13HeaderWords = 10;
+constexpr unsigned kH14HeaderWords = 8;
+constexpr std::uint32_t kMaskedRecord = 1U << 31;
+constexpr std::uint32_t kAddressRecord = 1U << 29;
+
+// As many as each generation's length field can state.
+constexpr std::size_t max_words(Generation generation) {
+  return generation == Generation::kH13 ? 512 : 2047;
+}
+
+[[noreturn]] void malformed(std::uint32_t index, const std::string& problem) {
+  throw Error(ErrorCode::kBadProgram, fmt::format("task {}: {}", index, problem));
+}
+
+// Bit i of `mask` stands for a value for the register i words after `address`.
+struct RecordWord {
+  std::uint32_t address;
+  std::uint64_t mask;
+  bool has_slot = false;
+};
+
+RecordWord parse_record(Generation generation, std::uint32_t word) {
+  if (generation == Generation::kH13) return {word & 0x3FFFFFF, ~0ULL >> (63 - (word >> 26))};
+  const std::uint32_t address = (word & 0x7FFF) * 4;
+  if (word & kMaskedRecord) return {address, (word >> 15 & 0xFFFFULL) << 1 | 1};
+  return {address, ~0ULL >> (63 - (word >> 15 & 63)), (word & kAddressRecord) != 0};
+}
+
+}  // namespace
+
+Task::Task(Generation generation, std::vector<std::uint32_t> words, std::uint32_t index)
+    : generation_(generation),
+      table_(&register_table(generation)),
+      index_(index),
+      words_(std::move(words)) {
+  locate_registers();
+}
+
+Task Task::decode(Generation generation, std::span<const std::uint8_t> bytes, std::uint32_t index) {
+  const std::size_t least = generation == Generation::kH13 ? kH13HeaderWords : kH14HeaderWords;
+  if (bytes.size() % 4 != 0 || bytes.size() < 4 * least ||
+      bytes.size() > 4 * max_words(generation)) {
+    malformed(index, fmt::format("a descriptor cannot be {} bytes long", bytes.size()));
+  }
+  std::vector<std::uint32_t> words(bytes.size() / 4);
+  std::memcpy(words.data(), bytes.data(), bytes.size());
+  return {generation, std::move(words), index};
+}
+
+Task Task::blank(Generation generation, bool weights) {
+  if (generation == Generation::kH14) {
+    return {generation, {kH14HeaderWords << 16, 0, 0, 0, 0, 0, 0, 1}, 0};
+  }
+  std::vector<std::uint32_t> words(kH13HeaderWords);
+  const auto add = [&](std::uint32_t address, std::uint32_t count) {
+    words.push_back((count - 1) << 26 | address);
+    words.resize(words.size() + count);
+  };
+  const RegisterTable& table = h13_registers();
+  for (const std::string_view name : {"weights", "common", "src", "l2", "pe", "ne", "dst"}) {
+    for (const RegisterBlock& block : table.blocks()) {
+      if (block.name != name) continue;
+      if (name != "weights" || weights) {
+        add(block.address, block.words);
+        continue;
+      }
+      // The short form leaves out the cores' offsets and sizes.
+      const std::uint32_t side = table.find(Field::kSideEnable)->address;
+      add(block.address, (table.find(Field::kCoreOffset)->address - block.address) / 4);
+      add(side, block.words - (side - block.address) / 4);
+    }
+  }
+  return {generation, std::move(words), 0};
+}
+
+unsigned Task::header_words() const {
+  if (generation_ == Generation::kH13) return kH13HeaderWords + (words_[6] >> 24 & 1);
+  return kH14HeaderWords + ((words_[7] & 3) == 3);
+}
+
+// Calls visit(record's position, record, value's position, register) for every value.
+template <typename Visitor>
+void Task::for_each_write(Visitor visit) const {
+  std::size_t position = header_words();
+  if (position > words_.size()) malformed(index_, "the descriptor ends inside its header");
+  while (position < words_.size()) {
+    const std::size_t start = position++;
+    const RecordWord record = parse_record(generation_, words_[start]);
+    if (position + std::popcount(record.mask) > words_.size()) {
+      malformed(index_, fmt::format("the record at word {} runs past the descriptor", start));
+    }
+    if (record.has_slot && record.mask != 3) {
+      malformed(index_, fmt::format("the address record at word {} needs two values", start));
+    }
+    for (std::uint64_t mask = record.mask; mask != 0; mask &= mask - 1) {
+      visit(start, record, position++, record.address + 4 * std::countr_zero(mask));
+    }
+  }
+}
+
+void Task::locate_registers() {
+  positions_.fill(0);
+  for (unsigned word = 0; word < header_words(); ++word) positions_[word] = word + 1;
+  for_each_write(
+      [&](std::size_t start, const RecordWord& record, std::size_t value, std::uint32_t address) {
+        const auto index = table_->index_of(address);
+        if (!index) malformed(index_, fmt::format("{:#x} is not a task register", address));
+        positions_[*index] = value + 1;
+        if (generation_ == Generation::kH13) return;
+        // A base belongs to a slot only if an address record wrote it last.
+        if (const auto slot = table_->index_of(address_record(address))) {
+          positions_[*slot] = record.has_slot && record.address == address ? start + 1 : 0;
+        }
+      });
+}
+
+std::vector<Task::Record> Task::records() const {
+  std::vector<Record> records;
+  for_each_write(
+      [&](std::uint32_t start, const RecordWord&, std::size_t value, std::uint32_t address) {
+        if (value == start + 1) records.push_back({start, {}});
+        records.back().addresses.push_back(address);
+      });
+  return records;
+}
+
+std::span<const std::uint8_t> Task::bytes() const {
+  return {reinterpret_cast<const std::uint8_t*>(words_.data()), 4 * words_.size()};
+}
+
+std::uint32_t Task::get_register(std::uint32_t address) const {
+  const auto index = table_->index_of(address);
+  if (!index) return 0;
+  const unsigned position = positions_[*index];
+  return position != 0 ? words_[position - 1] : table_->registers()[*index].default_value;
+}
+
+bool Task::writes_register(std::uint32_t address) const {
+  const auto index = table_->index_of(address);
+  return index && positions_[*index] != 0;
+}
+
+std::uint32_t Task::get(Field field, unsigned copy) const {
+  const FieldLayout* layout = table_->find(field);
+  if (layout == nullptr || copy >= layout->count) return 0;
+  return (get_register(layout->address + 4 * copy) & layout->mask()) >> layout->shift();
+}
+
+bool Task::writes(Field field, unsigned copy) const {
+  const FieldLayout* layout = table_->find(field);
+  return layout != nullptr && copy < layout->count && writes_register(layout->address + 4 * copy);
+}
+
+const FieldLayout& Task::layout(Field field, unsigned copy) const {
+  const FieldLayout* layout = table_->find(field);
+  if (layout == nullptr || copy >= layout->count) {
+    throw Error(ErrorCode::kInvalidArgument,
+                fmt::format("{} has no field {}{}", generation_name(generation_), field_name(field),
+                            copy != 0 ? fmt::format("[{}]", copy) : ""));
+  }
+  return *layout;
+}
+
+Task& Task::set(Field field, std::uint64_t value, unsigned copy) {
+  const FieldLayout& where = layout(field, copy);
+  const std::uint64_t room = where.mask() >> where.shift();
+  if ((value & ~room) != 0) {
+    throw Error(ErrorCode::kInvalidArgument,
+                fmt::format("{} cannot hold {}: it takes multiples of {} up to {}",
+                            field_name(field), value, room & -room, room));
+  }
+  const std::uint32_t address = where.address + 4 * copy;
+  if (is_address_record(address) && !writes_register(address)) add_record(address);
+  return set_register(address, (get_register(address) & ~where.mask()) | value << where.shift());
+}
+
+Task& Task::set_register_of(Field field, std::uint32_t value, unsigned copy) {
+  return set_register(layout(field, copy).address + 4 * copy, value);
+}
+
+Task& Task::set_register(std::uint32_t address, std::uint32_t value) {
+  const auto index = table_->index_of(address);
+  if (!index || (is_header(address) && positions_[*index] == 0)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                fmt::format("this task has no register {:#x}", address));
+  }
+  if (positions_[*index] == 0) {
+    // Only H14 is known to start every task from the defaults.
+    if (generation_ == Generation::kH14 && value == get_register(address)) return *this;
+    add_record(address);
+  }
+  const unsigned old_header = header_words();
+  words_[positions_[*index] - 1] = value;
+  if (header_words() != old_header || is_address_record(address)) fit_header(old_header);
+  return *this;
+}
+
+void Task::add_record(std::uint32_t address) {
+  if (words_.size() + 3 > max_words(generation_)) {
+    throw Error(ErrorCode::kLimit, "the descriptor has no room for another record");
+  }
+  if (is_address_record(address)) {
+    const std::uint32_t base = address - address_record(0);
+    words_.insert(words_.end(), {kAddressRecord | 1U << 15 | base / 4, get_register(base),
+                                 get_register(base + 4)});
+  } else {
+    const std::uint32_t record = generation_ == Generation::kH13 ? address : address / 4;
+    words_.insert(words_.end(), {record, get_register(address)});
+  }
+  fit_header(header_words());
+}
+
+// Brings the header's optional word, and the length that H14 states there, up to date.
+void Task::fit_header(unsigned old_words) {
+  if (header_words() > old_words) words_.insert(words_.begin() + old_words, 0);
+  if (header_words() < old_words) words_.erase(words_.begin() + header_words());
+  if (const FieldLayout* length = table_->find(Field::kTaskWords)) {
+    words_[0] = (words_[0] & ~length->mask()) | words_.size() << length->shift();
+  }
+  locate_registers();
+}
+
+}  // namespace ane::isa

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "libane/isa/operation.hpp"
+
+// Between plain kernels and the buffers that the cores load. Plain weights are ordered
+// [group][output][pixel of the step][input][ky][kx], and plain biases by the first three.
+namespace ane::isa {
+
+constexpr std::uint64_t kernel_rows(const KernelLayout& kernel) {
+  return std::uint64_t{kernel.groups} * kernel.outputs * kernel.outputs_x;
+}
+
+constexpr std::uint64_t kernel_row_size(const KernelLayout& kernel) {
+  return std::uint64_t{kernel.inputs} * kernel.height * kernel.width;
+}
+
+// Output channels are dealt out in rounds. In each, `cores` cores take `lanes` channels in turn.
+struct Round {
+  std::uint32_t cores, lanes;
+};
+
+// False if the last round has a remainder, whose layout is not known.
+bool deals_evenly(const KernelLayout& kernel);
+// The round that starts with this channel.
+Round round_at(const KernelLayout& kernel, std::uint32_t first_output);
+unsigned core_of(const KernelLayout& kernel, std::uint32_t output);
+
+// One buffer for each core that has a channel, padded to 64 bytes.
+std::vector<std::vector<std::uint8_t>> pack_weights(const KernelLayout& kernel,
+                                                    std::span<const Half> weights,
+                                                    std::span<const Half> biases,
+                                                    const ActivationTable& table);
+
+enum class UnpackStatus {
+  kOk,
+  kShort,         // the buffer, or a sparse block in it, ends too soon
+  kFillerNotZero  // a position that holds no tap has a weight
+};
+
+// Fills in the rows that one core holds. `biases` is left alone if the kernel has none.
+UnpackStatus unpack_weights(const KernelLayout& kernel, unsigned core,
+                            std::span<const std::uint8_t> buffer, Half* weights, Half* biases);
+
+}  // namespace ane::isa
