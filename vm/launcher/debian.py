@@ -50,3 +50,7 @@ class Apt:
 
     def get(self, *arguments: str, cwd: Path | None = None) -> None:
         run(["apt-get", "-qq", *self._options, *arguments], cwd=cwd)
+
+    def names(self, prefix: str) -> str:
+        """The packages whose names start so, one a line."""
+        return run(["apt-cache", *self._options, "pkgnames", prefix])

@@ -33,7 +33,7 @@ def _download(out: Path, suite: str) -> None:
         (scratch / f"usr/src/{package}.tar.xz").rename(out / f"{deb.stem}.tar.xz")
 
 
-def _origin() -> Path:
+def find_source() -> Path:
     """A tarball, or the user's own source tree."""
     if setting := os.environ.get("ANE_LINUX_SRC"):
         path = Path(setting).resolve()
@@ -113,7 +113,7 @@ def _identity(origin: Path) -> str:
 
 def ensure(flavour: str) -> Path:
     """Returns the build tree of the base or the debug kernel."""
-    origin = _origin()
+    origin = find_source()
     identity = _identity(origin)
     patches = sorted(FILES.glob("*.patch")) if origin.is_file() else []
     fragments = [FILES / f"{name}.config" for name in dict.fromkeys(["base", flavour])]
