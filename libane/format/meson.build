@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: MIT
 format_sources = files(
+  'anec.cpp',
+  'foreign.cpp',
+  'hwx_reader.cpp',
+  'hwx_writer.cpp',
+  'program.cpp',
   'shared_bytes.cpp',
 )
 

@@ -88,7 +88,7 @@ std::vector<std::uint8_t> write_anec(const Program& program, std::size_t procedu
 std::vector<isa::Task> decode_tasks(isa::Generation generation, const Procedure& procedure);
 
 Port make_port(std::string name, Direction direction, const isa::DramTensor& tensor);
-// A program with one procedure, "main". Any other slot that the tasks write becomes scratch.
+// A program with one procedure, "main". Any other slot that the tasks use becomes scratch.
 Program make_program(const isa::TaskBuilder& builder, std::vector<Port> ports);
 
 }  // namespace ane::format

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: MIT
+#include <fmt/core.h>
+
+#include <array>
+#include <bitset>
+#include <numeric>
+
+#include "libane/format/containers.hpp"
+#include "libane/isa/access.hpp"
+#include "libane/isa/stream.hpp"
+
+namespace ane::format {
+namespace {
+
+using Slots = std::bitset<isa::kSlotCount>;
+
+constexpr std::uint64_t kBodyOffset = 0x1000;
+constexpr std::uint64_t kShortBodyOffset = 0x800;
+constexpr std::uint64_t kStreamPadding = 16;
+constexpr unsigned kTileShift = 14;
+constexpr unsigned kSmallTileShift = 9;
+constexpr unsigned kMaxTileShift = 20;
+
+struct Summary {
+  std::uint64_t body_size;
+  std::uint32_t first_task_size, task_count;
+  std::uint64_t stream_size, constants_size;
+  std::uint32_t input_count, output_count;
+};
+
+struct Tensor {
+  std::uint64_t n, c, h, w, channel_stride, row_stride;
+};
+
+struct Header {
+  Summary summary;
+  std::array<std::uint32_t, isa::kSlotCount> tiles;
+  std::array<Tensor, isa::kSlotCount> tensors;
+};
+static_assert(sizeof(Header) == 0x6A8);
+
+struct ChannelMap {
+  Slots inputs, outputs;
+};
+
+// A file with the long header that is cut to the short one's length has zeros there.
+std::uint64_t body_offset(std::span<const std::uint8_t> file, const Summary& summary) {
+  if (file.size() == kShortBodyOffset + summary.body_size) {
+    const auto start = file.subspan(kShortBodyOffset, std::min<std::size_t>(summary.body_size, 40));
+    if (std::any_of(start.begin(), start.end(), [](std::uint8_t byte) { return byte != 0; })) {
+      return kShortBodyOffset;
+    }
+  }
+  if (file.size() < kBodyOffset + summary.body_size) {
+    malformed(
+        fmt::format("its ANEC header promises {} bytes, but the file has {}; was it cut short?",
+                    kBodyOffset + summary.body_size, file.size()));
+  }
+  return kBodyOffset;
+}
+
+unsigned tile_shift(const Header& header, const LoadOptions& options) {
+  if (options.anec_tile_shift > kMaxTileShift) {
+    throw Error(ErrorCode::kInvalidArgument, "the tile shift must be from 1 to 20");
+  }
+  if (options.anec_tile_shift != 0) return options.anec_tile_shift;
+  // Slot 0 is the body, so its size in tiles gives the unit away, unless one tile of either
+  // size holds it. Then the larger unit is the safe choice.
+  const std::uint64_t small = std::uint64_t{header.tiles[0]} << kSmallTileShift;
+  const std::uint64_t body = header.summary.body_size;
+  return body > 1U << kSmallTileShift && small >= body ? kSmallTileShift : kTileShift;
+}
+
+ChannelMap slots_in_use(isa::Generation generation, const Procedure& procedure) {
+  ChannelMap used;
+  isa::StreamReader reader(generation, procedure.stream.span(), procedure.first_task_size,
+                           procedure.task_count);
+  while (!reader.done()) {
+    for (const isa::DmaAccess& access : isa::dma_accesses(reader.next())) {
+      if (access.slot < isa::kSlotCount)
+        (access.is_write() ? used.outputs : used.inputs).set(access.slot);
+    }
+  }
+  return used;
+}
+
+// Nothing in the header names the generation, but each one's stream is nonsense to the other.
+ChannelMap detect_generation(Program& program, const Procedure& procedure) {
+  try {
+    return slots_in_use(isa::Generation::kH13, procedure);
+  } catch (const Error& as_h13) {
+    try {
+      const ChannelMap used = slots_in_use(isa::Generation::kH14, procedure);
+      program.generation = isa::Generation::kH14;
+      return used;
+    } catch (const Error&) {
+      malformed(as_h13.what());
+    }
+  }
+}
+
+ChannelMap map_channels(Program& program, const Header& header, ChannelMap used) {
+  const Summary& summary = header.summary;
+  Slots present;
+  for (unsigned slot = isa::kFirstPortSlot; slot < isa::kSlotCount; ++slot) {
+    present[slot] = header.tiles[slot] != 0;
+  }
+  ChannelMap map{used.inputs & ~used.outputs & present, used.outputs & present};
+  for (unsigned slot = isa::kFirstPortSlot; slot < isa::kSlotCount; ++slot) {
+    if (!present[slot] || map.inputs[slot] || map.outputs[slot]) continue;
+    if (map.outputs.count() < summary.output_count) {
+      map.outputs.set(slot);
+    } else if (map.inputs.count() < summary.input_count) {
+      map.inputs.set(slot);
+    }
+  }
+  // H14 files are known to count too few outputs.
+  const bool h14 = program.generation == isa::Generation::kH14;
+  if (map.inputs.count() == summary.input_count &&
+      (map.outputs.count() == summary.output_count ||
+       (h14 && map.outputs.count() > summary.output_count))) {
+    return map;
+  }
+  program.warnings.emplace_back(
+      "the tasks do not use the inputs and outputs that the header counts; "
+      "assuming outputs from slot 4, then inputs");
+  map = {};
+  for (unsigned i = 0; i < summary.output_count + summary.input_count; ++i) {
+    (i < summary.output_count ? map.outputs : map.inputs).set(isa::kFirstPortSlot + i);
+  }
+  return map;
+}
+
+void read_shape(Program& program, Port& port, const Tensor& tensor) {
+  const std::uint64_t any = tensor.n | tensor.c | tensor.h | tensor.w;
+  if ((any | tensor.channel_stride | tensor.row_stride | port.buffer_size / 2) >=
+      isa::kAddressSpace) {
+    malformed(fmt::format("the port in slot {} is larger than 4 GiB", port.slot));
+  }
+  const auto narrow = [](std::uint64_t extent) { return static_cast<std::uint32_t>(extent); };
+  if (any == 0) {
+    program.warnings.push_back(
+        fmt::format("the port in slot {} has no shape; taking its buffer as one row", port.slot));
+    port.shape = {1, 1, 1, narrow(port.buffer_size / 2)};
+    port.strides = isa::standard_strides(port.shape);
+    return;
+  }
+  port.shape = {narrow(tensor.n), narrow(tensor.c), narrow(tensor.h), narrow(tensor.w)};
+  port.strides = {tensor.c * tensor.channel_stride, tensor.channel_stride, tensor.row_stride, 2};
+}
+
+[[noreturn]] void cannot_hold(std::string_view what) {
+  throw Error(ErrorCode::kUnsupported, fmt::format("ANEC cannot hold {}; keep it as HWX", what));
+}
+
+void renumber_slots(std::vector<std::uint8_t>& file, isa::Generation generation,
+                    const Procedure& procedure,
+                    const std::array<unsigned, isa::kSlotCount>& slots) {
+  using enum isa::Field;
+  isa::StreamReader reader(generation, procedure.stream.span(), procedure.first_task_size,
+                           procedure.task_count);
+  while (!reader.done()) {
+    isa::Task task = reader.next();
+    for (const isa::Field field : {kSrc1Slot, kSrc2Slot, kDstSlot, kWeightsSlot}) {
+      const unsigned slot = task.get(field);
+      if (slot < isa::kSlotCount && slots[slot] != slot) task.set(field, slots[slot]);
+    }
+    store_bytes(file, kBodyOffset + reader.offset(), task.bytes());
+  }
+}
+
+}  // namespace
+
+// There is no magic number, so this asks whether the sizes agree with each other.
+bool is_anec(std::span<const std::uint8_t> file) {
+  if (file.size() < sizeof(Summary)) return false;
+  const auto summary = load<Summary>(file, 0);
+  return summary.stream_size != 0 && summary.stream_size < isa::kAddressSpace &&
+         summary.constants_size < isa::kAddressSpace &&
+         summary.body_size ==
+             isa::round_up(summary.stream_size, kStreamPadding) + summary.constants_size;
+}
+
+Program read_anec(const SharedBytes& file, const LoadOptions& options) {
+  const auto summary = load<Summary>(file.span(), 0);
+  const SharedBytes body = file.slice(body_offset(file.span(), summary), summary.body_size);
+  const auto header = load<Header>(file.span(), 0);
+  if (std::uint64_t{summary.input_count} + summary.output_count >
+      isa::kSlotCount - isa::kFirstPortSlot) {
+    malformed("it has more inputs and outputs than there are slots");
+  }
+  Program program;
+  program.container = Container::kAnec;
+  Procedure procedure;
+  procedure.name = "main";
+  procedure.stream = body.slice(0, summary.stream_size);
+  procedure.first_task_size = summary.first_task_size;
+  procedure.task_count = summary.task_count;
+  if (summary.constants_size != 0) {
+    procedure.constants.push_back(
+        {isa::kConstantSlot,
+         body.slice(body.size() - summary.constants_size, summary.constants_size)});
+  }
+
+  const ChannelMap map = map_channels(program, header, detect_generation(program, procedure));
+  const unsigned shift = tile_shift(header, options);
+  unsigned inputs = 0;
+  unsigned outputs = 0;
+  for (unsigned slot = isa::kConstantSlot + 1; slot < isa::kSlotCount; ++slot) {
+    const std::uint64_t size = std::uint64_t{header.tiles[slot]} << shift;
+    if (!map.inputs[slot] && !map.outputs[slot]) {
+      if (size != 0) procedure.scratch.push_back({slot, size});
+      continue;
+    }
+    Port port;
+    port.name = map.inputs[slot] ? fmt::format("in{}", inputs++) : fmt::format("out{}", outputs++);
+    port.slot = slot;
+    port.direction = map.inputs[slot] ? Direction::kInput : Direction::kOutput;
+    port.buffer_size = size;
+    read_shape(program, port, header.tensors[slot]);
+    procedure.ports.push_back(std::move(port));
+  }
+  program.procedures.push_back(std::move(procedure));
+  return program;
+}
+
+std::vector<std::uint8_t> write_anec(const Program& program, std::size_t procedure_index) {
+  if (procedure_index >= program.procedures.size()) {
+    throw Error(ErrorCode::kInvalidArgument,
+                fmt::format("there is no procedure {}", procedure_index));
+  }
+  const Procedure& procedure = program.procedures[procedure_index];
+  const auto tiles = [](std::uint64_t size) { return isa::divide_up(size, 1U << kTileShift); };
+  Header header{};
+  std::array<unsigned, isa::kSlotCount> slots{};
+  std::iota(slots.begin(), slots.end(), 0);
+  unsigned next = isa::kFirstPortSlot;
+  const auto assign = [&](unsigned slot, std::uint64_t size) {
+    if (next == isa::kSlotCount) cannot_hold("more than 28 buffers");
+    header.tiles[next] = tiles(size);
+    return slots.at(slot) = next++;
+  };
+  for (const std::vector<Port>& ports : {procedure.outputs(), procedure.inputs()}) {
+    for (const Port& port : ports) {
+      const auto& [n, c, h, w] = port.shape;
+      if (port.element_type != ElementType::kFloat16) cannot_hold("a port that is not fp16");
+      if (port.strides.w != 2 || (n > 1 && port.strides.n != c * port.strides.c)) {
+        cannot_hold("a port with gaps between its elements or batches");
+      }
+      header.tensors[assign(port.slot, port.buffer_size)] = {
+          n, c, h, w, port.strides.c, port.strides.h};
+      ++(port.direction == Direction::kInput ? header.summary.input_count
+                                             : header.summary.output_count);
+    }
+  }
+  for (const auto& [slot, size] : procedure.scratch) {
+    if (slot <= isa::kConstantSlot || slot > isa::kScratchSlot)
+      cannot_hold("scratch outside slots 2 and 3");
+    header.tiles[slot] = tiles(size);
+  }
+  std::span<const std::uint8_t> constants;
+  for (const ConstantBank& bank : procedure.constants) {
+    if (bank.slot != isa::kConstantSlot) cannot_hold("constants outside slot 1");
+    constants = bank.bytes.span();
+  }
+
+  // Readers pad the stream only to 16 bytes, but slot 1 must start on a multiple of 64.
+  const std::uint64_t padded = isa::round_up(procedure.stream.size(), isa::kDmaAlignment);
+  const bool aligned = isa::round_up(procedure.stream.size(), kStreamPadding) == padded;
+  header.summary.body_size = padded + constants.size();
+  header.summary.first_task_size = procedure.first_task_size;
+  header.summary.task_count = procedure.task_count;
+  header.summary.stream_size = aligned ? procedure.stream.size() : padded;
+  header.summary.constants_size = constants.size();
+  header.tiles[isa::kStreamSlot] = tiles(header.summary.body_size);
+
+  std::vector<std::uint8_t> file(kBodyOffset + header.summary.body_size);
+  store(file, 0, header);
+  store_bytes(file, kBodyOffset, procedure.stream.span());
+  store_bytes(file, kBodyOffset + padded, constants);
+  renumber_slots(file, program.generation, procedure, slots);
+  return file;
+}
+
+}  // namespace ane::format

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+#include <fmt/core.h>
+
+#include "libane/format/containers.hpp"
+
+namespace ane::format {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kGiveProgram = "give an .hwx or .anec file";
+constexpr std::string_view kCompileCoreMl =
+    "only macOS can compile it, so give the model.hwx that Apple's ANE compiler makes from it";
+constexpr std::string_view kUnpack = "unpack it, and give the .hwx or .anec file inside";
+constexpr std::string_view kCompileModel = "it must first be compiled to an .hwx or .anec file";
+
+struct Signature {
+  std::string_view start, what, cure;
+};
+
+constexpr Signature kSignatures[] = {
+    {"\x93NUMPY", "a NumPy array", "give it as an input, after the program"},
+    {"PK\x03\x04", "a zip archive", kUnpack},
+    {"PK\x05\x06", "a zip archive", kUnpack},
+    {"\x1F\x8B", "a gzip archive", kUnpack},
+    {"\xFD\x37zXZ", "an xz archive", kUnpack},
+    {"\x28\xB5\x2F\xFD", "a Zstandard archive", kUnpack},
+    {"version https://git-lfs", "a Git LFS pointer", "fetch the real file with `git lfs pull`"},
+    {"program(", "the text of a Core ML model (MIL)", kCompileCoreMl},
+    {"GGUF", "a GGUF model", kCompileModel},
+    {"\x7F\x45LF", "an ELF executable", kGiveProgram},
+    {"\xCF\xFA\xED\xFE", "a Mach-O executable", kGiveProgram},
+    {"bplist00", "a property list", kGiveProgram},
+    {"<!DOCTYPE html", "a web page", "download the raw file instead"},
+    {"<!doctype html", "a web page", "download the raw file instead"},
+};
+
+std::string sentence(std::string_view what, std::string_view cure) {
+  return fmt::format("this is {}, not a Neural Engine program; {}", what, cure);
+}
+
+// Both kinds of model are protocol buffers that open with a version number. ONNX then has strings
+// or its graph. Core ML has a description, whose inputs are messages that start with a name.
+std::optional<std::string> describe_model(std::string_view bytes) {
+  if (bytes.size() < 4 || bytes[0] != '\x08' || bytes[1] <= 0 || bytes[1] > 32) return std::nullopt;
+  if ("\x12\x1A\x22\x28\x32\x3A\x42"sv.find(bytes[2]) == bytes.npos) return std::nullopt;
+  std::size_t position = 3;
+  const auto skip_length_to_field_one = [&] {
+    while (position < bytes.size() && (bytes[position] & 0x80) != 0) ++position;
+    position += 2;
+    return position <= bytes.size() && bytes[position - 1] == '\x0A';
+  };
+  if (bytes[2] == '\x12' && bytes[3] != 0 && skip_length_to_field_one() &&
+      skip_length_to_field_one()) {
+    return sentence("a Core ML model", kCompileCoreMl);
+  }
+  return sentence("an ONNX model", kCompileModel);
+}
+
+}  // namespace
+
+std::string describe_foreign_file(std::span<const std::uint8_t> file) {
+  if (file.empty()) return fmt::format("the file is empty; {}", kGiveProgram);
+  const std::string_view start(reinterpret_cast<const char*>(file.data()),
+                               std::min<std::size_t>(file.size(), 512));
+  for (const Signature& signature : kSignatures) {
+    if (start.starts_with(signature.start)) return sentence(signature.what, signature.cure);
+  }
+  if (start.size() >= 8 && start.substr(4, 4) == "TFL3") {
+    return sentence("a TensorFlow Lite model", kCompileModel);
+  }
+  if (const auto model = describe_model(start)) return *model;
+  const auto is_text = [](unsigned char c) { return c >= ' ' || (c >= '\t' && c <= '\r'); };
+  if (std::all_of(start.begin(), start.end(), is_text)) return sentence("text", kGiveProgram);
+  return fmt::format(
+      "this is not a Neural Engine program, or its header is damaged: it lacks HWX's magic number, "
+      "and its sizes are not those of an ANEC header; {}",
+      kGiveProgram);
+}
+
+std::string describe_directory(const std::filesystem::path& path) {
+  const auto has = [&](std::string_view name) {
+    std::error_code ignored;
+    return std::filesystem::exists(path / name, ignored);
+  };
+  for (const std::string_view name : {"model.hwx", "program.hwx", "program.anec"}) {
+    if (has(name)) return sentence("a directory", fmt::format("give the {} inside it", name));
+  }
+  if (has("Data/com.apple.CoreML") || has("coremldata.bin") || path.extension() == ".mlpackage" ||
+      path.extension() == ".mlmodelc") {
+    return sentence("a Core ML model", kCompileCoreMl);
+  }
+  return sentence("a directory", kGiveProgram);
+}
+
+}  // namespace ane::format

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+#include "libane/format/program.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "libane/format/containers.hpp"
+#include "libane/isa/access.hpp"
+#include "libane/isa/stream.hpp"
+
+namespace ane::format {
+namespace {
+
+using SlotSizes = std::array<std::uint64_t, isa::kSlotCount>;
+
+constexpr std::uint64_t kMaxTasksInFile = 1U << 20;
+// How far a buffer may exceed twice what is used of it before its size counts as damage.
+constexpr std::uint64_t kBufferSlack = 64U << 20;
+
+struct ElementInfo {
+  std::string_view name;
+  unsigned size;
+};
+
+constexpr ElementInfo kElementTypes[] = {
+    {"unknown", 0}, {"void", 0},     {"int8", 1},   {"uint8", 1},  {"int16", 2}, {"float16", 2},
+    {"float32", 4}, {"raw10", 0},    {"lut", 0},    {"uint4", 0},  {"uint6", 0}, {"uint1", 0},
+    {"uint2", 0},   {"packed10", 0}, {"y10", 0},    {"uint16", 2}, {"e4m3", 1},  {"int32", 4},
+    {"uint32", 4},  {"int64", 8},    {"uint64", 8}, {"raw12", 0},  {"y12", 0},   {"int4", 0}};
+
+const ElementInfo& element_info(ElementType type) {
+  const auto number = static_cast<std::uint32_t>(type);
+  return kElementTypes[number < std::size(kElementTypes) ? number : 0];
+}
+
+std::vector<Port> ports_going(const Procedure& procedure, Direction direction) {
+  std::vector<Port> ports;
+  for (const Port& port : procedure.ports) {
+    if (port.direction == direction) ports.push_back(port);
+  }
+  return ports;
+}
+
+// Checks the stream's structure, and returns how far its tasks reach into each slot.
+SlotSizes walk_stream(isa::Generation generation, Procedure& procedure, bool shared_section) {
+  SlotSizes reach{};
+  std::uint64_t end = 0;
+  isa::StreamReader reader(generation, procedure.stream.span(), procedure.first_task_size,
+                           procedure.task_count);
+  while (!reader.done()) {
+    const isa::Task task = reader.next();
+    if (task.index() == 0) procedure.first_task_size = task.bytes().size();
+    end = reader.offset() + task.bytes().size();
+    for (const isa::DmaAccess& access : isa::dma_accesses(task)) {
+      if (access.slot >= isa::kSlotCount) continue;
+      reach[access.slot] = std::max(reach[access.slot], access.end());
+    }
+  }
+  if (shared_section) procedure.stream = procedure.stream.slice(0, end);
+  return reach;
+}
+
+// A caller allocates by these numbers, so none may be far beyond what the program uses.
+void check_buffers(const Procedure& procedure, const SlotSizes& reach) {
+  std::uint64_t total = 0;
+  const auto check_size = [&](unsigned slot, std::uint64_t size, std::uint64_t used) {
+    used = std::min(std::max(used, reach[slot]), isa::kAddressSpace);
+    if (size > 2 * used + kBufferSlack) {
+      malformed(fmt::format("slot {} asks for {} bytes, but uses {}", slot, size, used));
+    }
+    total += size;
+  };
+  for (const Port& port : procedure.ports) {
+    const auto& [n, c, h, w] = port.shape;
+    const std::optional<std::uint64_t> extent = tensor_extent(port);
+    // Strides that overlap could describe any number of elements in a small buffer.
+    const double dense = 1.0 * n * c * h * w * std::max(element_size(port.element_type), 1U);
+    if (!extent || *extent > port.buffer_size || dense > static_cast<double>(*extent)) {
+      malformed(
+          fmt::format("the {}x{}x{}x{} port in slot {} does not fit its strides and its {} bytes",
+                      n, c, h, w, port.slot, port.buffer_size));
+    }
+    check_size(port.slot, port.buffer_size, *extent);
+  }
+  for (const auto& [slot, size] : procedure.scratch) check_size(slot, size, 0);
+  if (total > isa::kAddressSpace) {
+    throw Error(ErrorCode::kLimit, "the program's buffers exceed the engine's 4 GiB of addresses");
+  }
+}
+
+}  // namespace
+
+std::string_view element_type_name(ElementType type) { return element_info(type).name; }
+unsigned element_size(ElementType type) { return element_info(type).size; }
+
+std::vector<Port> Procedure::inputs() const { return ports_going(*this, Direction::kInput); }
+std::vector<Port> Procedure::outputs() const { return ports_going(*this, Direction::kOutput); }
+
+std::optional<std::uint64_t> tensor_extent(const Port& port) {
+  const isa::Shape& shape = port.shape;
+  const isa::Strides& strides = port.strides;
+  std::uint64_t extent = std::max(element_size(port.element_type), 1U);
+  for (const auto& [count, stride] :
+       {std::pair{shape.n, strides.n}, std::pair{shape.c, strides.c}, std::pair{shape.h, strides.h},
+        std::pair{shape.w, strides.w}}) {
+    if (count == 0 || (count > 1 && stride > isa::kAddressSpace / (count - 1))) return std::nullopt;
+    extent += (count - 1) * stride;
+  }
+  if (extent > isa::kAddressSpace) return std::nullopt;
+  return extent;
+}
+
+Program load_program(const SharedBytes& file, const LoadOptions& options) {
+  if (!is_hwx(file.span()) && !is_anec(file.span())) {
+    throw Error(ErrorCode::kBadProgram, describe_foreign_file(file.span()));
+  }
+  Program program = is_hwx(file.span()) ? read_hwx(file) : read_anec(file, options);
+  std::uint64_t tasks = 0;
+  for (Procedure& procedure : program.procedures) {
+    check_buffers(procedure,
+                  walk_stream(program.generation, procedure, program.procedures.size() > 1));
+    tasks += procedure.task_count;
+    if (tasks > kMaxTasksInFile) {
+      throw Error(ErrorCode::kLimit, fmt::format("a file has at most {} tasks", kMaxTasksInFile));
+    }
+  }
+  return program;
+}
+
+Program load_program_file(const std::filesystem::path& path, const LoadOptions& options) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw Error(ErrorCode::kBadProgram, path.string() + ": " + describe_directory(path));
+  }
+  const SharedBytes file = SharedBytes::from_file(path);
+  try {
+    return load_program(file, options);
+  } catch (const Error& error) {
+    throw Error(error.code(), path.string() + ": " + error.what());
+  }
+}
+
+std::vector<isa::Task> decode_tasks(isa::Generation generation, const Procedure& procedure) {
+  return isa::decode_stream(generation, procedure.stream.span(), procedure.first_task_size,
+                            procedure.task_count);
+}
+
+Port make_port(std::string name, Direction direction, const isa::DramTensor& tensor) {
+  if (tensor.offset != 0) {
+    throw Error(ErrorCode::kInvalidArgument, "a port starts at the beginning of its slot");
+  }
+  return {std::move(name),
+          tensor.slot,
+          direction,
+          tensor.shape,
+          tensor.strides,
+          ElementType::kFloat16,
+          isa::round_up(tensor.end(), isa::kPageSize)};
+}
+
+Program make_program(const isa::TaskBuilder& builder, std::vector<Port> ports) {
+  isa::Stream stream = builder.stream();
+  Procedure procedure;
+  procedure.name = "main";
+  procedure.stream = SharedBytes(std::move(stream.bytes));
+  procedure.first_task_size = stream.first_task_size;
+  procedure.task_count = stream.task_count;
+  if (!builder.constants().empty()) {
+    procedure.constants.push_back({isa::kConstantSlot, SharedBytes::copy_of(builder.constants())});
+  }
+  SlotSizes reach = walk_stream(builder.generation(), procedure, false);
+  std::sort(ports.begin(), ports.end(),
+            [](const Port& a, const Port& b) { return a.slot < b.slot; });
+  unsigned previous = isa::kFirstPortSlot - 1;
+  for (const Port& port : ports) {
+    if (port.slot <= previous || port.slot >= isa::kSlotCount) {
+      throw Error(ErrorCode::kInvalidArgument, "each port needs a slot of its own, from 4 to 31");
+    }
+    previous = port.slot;
+    reach[port.slot] = 0;
+  }
+  procedure.ports = std::move(ports);
+  for (unsigned slot = isa::kConstantSlot + 1; slot < isa::kSlotCount; ++slot) {
+    if (reach[slot] != 0)
+      procedure.scratch.push_back({slot, isa::round_up(reach[slot], isa::kPageSize)});
+  }
+  Program program;
+  program.generation = builder.generation();
+  program.compiler = "libane";
+  program.procedures.push_back(std::move(procedure));
+  return program;
+}
+
+}  // namespace ane::format
