@@ -1,10 +1,22 @@
 # SPDX-License-Identifier: MIT
 emulator_sources = files(
+  'convolution.cpp',
+  'engine.cpp',
+  'kernels.cpp',
   'memory.cpp',
+  'planar.cpp',
+  'pointwise.cpp',
+  'table.cpp',
+  'thread_pool.cpp',
+  'transfer.cpp',
 )
 
+# Results must not depend on whether the processor fuses a multiply with an add.
+emulator_args = ['-ffp-contract=off']
+emulator_deps = [isa_dep, threads_dep, dependency('libhwy')]
+
 emulator_lib = static_library('ane-emulator', emulator_sources, include_directories: root_inc,
-                        dependencies: [isa_dep, threads_dep], pic: true,
-                        gnu_symbol_visibility: 'inlineshidden')
+                              cpp_args: emulator_args, dependencies: emulator_deps, pic: true,
+                              gnu_symbol_visibility: 'inlineshidden')
 emulator_dep = declare_dependency(link_with: emulator_lib, include_directories: root_inc,
-                            dependencies: [isa_dep, threads_dep])
+                                  dependencies: emulator_deps)

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+#include "libane/emulator/kernels.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+// Each target is one more compilation of this file, so x86 gets only AVX2 beside its baseline,
+// and arm64 only its baseline, NEON.
+#if defined(__x86_64__)
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
+#else
+#define HWY_COMPILE_ONLY_STATIC
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#endif
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "libane/emulator/kernels.cpp"
+#include <hwy/foreach_target.h>  // must come before highway.h
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ane::emulator::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using isa::Half;
+using Method = Accumulation::Method;
+
+// The caps keep four vectors within kKernelSlack.
+using Floats = hn::CappedTag<float, 16>;
+using Doubles = hn::CappedTag<double, 8>;
+using Words = hn::RebindToUnsigned<Floats>;
+
+// Hardware conversions would make the top exponent infinite, so this follows engine_value().
+template <typename D>
+HWY_INLINE hn::Vec<D> load_halves(D d, const Half* in) {
+  const hn::RebindToSigned<D> di;
+  const auto bits = hn::PromoteTo(di, hn::LoadU(hn::Rebind<Half, D>(), in));
+  const auto magnitude = hn::And(bits, hn::Set(di, 0x7FFF));
+  const auto normal = hn::Add(hn::ShiftLeft<13>(magnitude), hn::Set(di, 112 << 23));
+  const auto subnormal = hn::Mul(hn::ConvertTo(d, magnitude), hn::Set(d, 0x1p-24F));
+  const auto value =
+      hn::IfThenElse(hn::Lt(magnitude, hn::Set(di, 0x400)), hn::BitCast(di, subnormal), normal);
+  return hn::BitCast(d, hn::Or(value, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
+}
+
+Magnitudes to_floats(const Half* in, std::size_t count, float factor, float* out) {
+  const Floats d;
+  auto largest = hn::Zero(d);
+  auto sum = hn::Zero(d);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto value = hn::Mul(load_halves(d, in + i), hn::Set(d, factor));
+    hn::StoreU(value, d, out + i);
+    largest = hn::Max(largest, hn::Abs(value));
+    sum = hn::Add(sum, hn::Abs(value));
+  }
+  Magnitudes result{hn::GetLane(hn::MaxOfLanes(d, largest)), hn::GetLane(hn::SumOfLanes(d, sum))};
+  for (; i < count; ++i) {
+    out[i] = isa::engine_value(in[i]) * factor;
+    result = {std::max(result.largest, std::abs(out[i])), result.sum + std::abs(out[i])};
+  }
+  return result;
+}
+
+void to_doubles(const Half* in, std::size_t count, double factor, double* out) {
+  const Doubles d;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto value = hn::PromoteTo(d, load_halves(hn::Rebind<float, Doubles>(), in + i));
+    hn::StoreU(hn::Mul(value, hn::Set(d, factor)), d, out + i);
+  }
+  for (; i < count; ++i) out[i] = isa::engine_value(in[i]) * factor;
+}
+
+// Follows engine_half().
+void to_halves(const double* in, std::size_t count, Half* out) {
+  const Doubles d;
+  const hn::RebindToUnsigned<Doubles> du;
+  const hn::Rebind<Half, Doubles> dh;
+  const auto least_normal = hn::Set(d, 0x1p-14);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto value = hn::LoadU(d, in + i);
+    const auto magnitude = hn::Min(hn::Abs(value), hn::Set(d, 65536.0));
+    const auto subnormal = hn::Lt(magnitude, least_normal);
+    const auto bits =
+        hn::BitCast(du, hn::Add(magnitude, hn::IfThenElseZero(subnormal, least_normal)));
+    const auto exponent_bias = hn::IfThenElse(hn::RebindMask(du, subnormal),
+                                              hn::Set(du, 1009 << 10), hn::Set(du, 1008 << 10));
+    const auto half =
+        hn::Sub(hn::ShiftRight<42>(hn::Add(bits, hn::Set(du, 1ULL << 41))), exponent_bias);
+    const auto sign =
+        hn::And(hn::ShiftRight<48>(hn::BitCast(du, value)), hn::Set(du, isa::kHalfSign));
+    const auto result = hn::IfThenZeroElse(hn::Eq(half, hn::Zero(du)), hn::Or(half, sign));
+    hn::StoreU(hn::TruncateTo(dh, result), dh, out + i);
+  }
+  for (; i < count; ++i) out[i] = isa::engine_half(in[i]);
+}
+
+void combine(isa::Elementwise operation, double* a, const double* b, std::size_t count) {
+  const Doubles d;
+  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto x = hn::LoadU(d, a + i);
+    const auto y = hn::LoadU(d, b + i);
+    auto result = hn::Add(x, y);
+    if (operation == isa::Elementwise::kMultiply) result = hn::Mul(x, y);
+    if (operation == isa::Elementwise::kMax) result = hn::Max(x, y);
+    if (operation == isa::Elementwise::kMin) result = hn::Min(x, y);
+    if (operation == isa::Elementwise::kSquaredSum) result = hn::Mul(result, result);
+    hn::StoreU(result, d, a + i);
+  }
+}
+
+void affine(double* values, std::size_t count, bool absolute, double bias, double scale,
+            bool relu) {
+  const Doubles d;
+  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+    auto value = hn::LoadU(d, values + i);
+    if (absolute) value = hn::Abs(value);
+    value = hn::Mul(hn::Add(value, hn::Set(d, bias)), hn::Set(d, scale));
+    hn::StoreU(relu ? hn::Max(value, hn::Zero(d)) : value, d, values + i);
+  }
+}
+
+// The product of two fp16 numbers is exact as a float, so fusing it with an addition changes
+// nothing. Adding 1.5 * 2^23 rounds it to an integer, which then sits in the low bits.
+constexpr float kFloatRounder = 0x1.8p23F;
+constexpr double kDoubleRounder = 0x1.8p52;
+
+template <Method kMethod>
+HWY_INLINE hn::Vec<Words> rounded_product(hn::Vec<Floats> weight, hn::Vec<Floats> input) {
+  if constexpr (kMethod == Method::kSmallProducts) {
+    return hn::BitCast(Words(), hn::MulAdd(weight, input, hn::Set(Floats(), kFloatRounder)));
+  } else {
+    return hn::BitCast(Words(), hn::NearestInt(hn::Mul(weight, input)));
+  }
+}
+
+// Sums wrap around, which is harmless since the true total fits.
+template <Method kMethod, std::size_t kRows, std::size_t kVectors>
+HWY_INLINE void accumulate_tile(const Accumulation& job, std::size_t first_row, std::size_t pixel) {
+  const Floats d;
+  const std::size_t lanes = hn::Lanes(d);
+  const std::uint32_t rounders = std::bit_cast<std::uint32_t>(kFloatRounder) * job.terms;
+  hn::Vec<Words> sums[kRows * kVectors];
+  HWY_UNROLL(8)
+  for (auto& sum : sums) sum = hn::Set(Words(), kMethod == Method::kSmallProducts ? -rounders : 0);
+
+  const float* weights = job.weights + first_row * job.terms;
+  for (std::size_t k = 0; k < job.terms; ++k) {
+    const float* inputs = job.inputs + job.offsets[k] + pixel;
+    HWY_UNROLL(8)
+    for (std::size_t i = 0; i < kRows * kVectors; ++i) {
+      const auto weight = hn::Set(d, weights[i / kVectors * job.terms + k]);
+      const auto input = hn::LoadU(d, inputs + i % kVectors * lanes);
+      sums[i] = hn::Add(sums[i], rounded_product<kMethod>(weight, input));
+    }
+  }
+
+  HWY_ALIGN std::int32_t totals[kRows * kVectors * 16];
+  const hn::RebindToSigned<Floats> di;
+  HWY_UNROLL(8)
+  for (std::size_t i = 0; i < kRows * kVectors; ++i) {
+    hn::Store(hn::BitCast(di, sums[i]), di, totals + i * lanes);
+  }
+  const Doubles dd;
+  for (std::size_t row = 0; row < kRows; ++row) {
+    const auto bias = hn::Set(dd, job.biases[first_row + row]);
+    for (std::size_t i = 0; i < kVectors * lanes; i += hn::Lanes(dd)) {
+      const auto total = hn::PromoteTo(
+          dd, hn::LoadU(hn::Rebind<std::int32_t, Doubles>(), totals + row * kVectors * lanes + i));
+      hn::StoreU(hn::Mul(hn::Add(total, bias), hn::Set(dd, 1.0 / kAccumulatorUnits)), dd,
+                 job.sums + (first_row + row) * job.sums_stride + pixel + i);
+    }
+  }
+}
+
+template <Method kMethod>
+void accumulate_unchecked(const Accumulation& job) {
+  constexpr std::size_t kRows = 4;
+  const std::size_t lanes = hn::Lanes(Floats());
+  const std::size_t blocked = job.rows / kRows * kRows;
+  for (std::size_t pixel = 0; blocked != 0 && pixel < job.pixels; pixel += 2 * lanes) {
+    for (std::size_t row = 0; row < blocked; row += kRows) {
+      accumulate_tile<kMethod, kRows, 2>(job, row, pixel);
+    }
+  }
+  for (std::size_t row = blocked; row < job.rows; ++row) {
+    for (std::size_t pixel = 0; pixel < job.pixels; pixel += 4 * lanes) {
+      accumulate_tile<kMethod, 1, 4>(job, row, pixel);
+    }
+  }
+}
+
+// A sum that has reached the limit takes no more terms.
+void accumulate_checked(const Accumulation& job) {
+  constexpr std::size_t kVectors = 4;
+  const Doubles d;
+  const hn::Rebind<float, Doubles> df;
+  const std::size_t lanes = hn::Lanes(d);
+  const auto limit = hn::Set(d, job.limit);
+  const auto rounder = hn::Set(d, kDoubleRounder);
+  for (std::size_t row = 0; row < job.rows; ++row) {
+    for (std::size_t pixel = 0; pixel < job.pixels; pixel += kVectors * lanes) {
+      hn::Vec<Doubles> sums[kVectors];
+      for (auto& sum : sums) sum = hn::Zero(d);
+      for (std::size_t k = 0; k < job.terms; ++k) {
+        const auto weight = hn::Set(d, job.weights[row * job.terms + k]);
+        HWY_UNROLL(4)
+        for (std::size_t i = 0; i < kVectors; ++i) {
+          const auto input =
+              hn::PromoteTo(d, hn::LoadU(df, job.inputs + job.offsets[k] + pixel + i * lanes));
+          const auto term = hn::Sub(hn::MulAdd(weight, input, rounder), rounder);
+          sums[i] = hn::Add(sums[i], hn::IfThenElseZero(hn::Lt(hn::Abs(sums[i]), limit), term));
+        }
+      }
+      for (std::size_t i = 0; i < kVectors; ++i) {
+        const auto sum = hn::Add(sums[i], hn::IfThenElseZero(hn::Lt(hn::Abs(sums[i]), limit),
+                                                             hn::Set(d, job.biases[row])));
+        hn::StoreU(hn::IfThenElse(hn::Lt(hn::Abs(sum), limit),
+                                  hn::Mul(sum, hn::Set(d, 1.0 / kAccumulatorUnits)),
+                                  hn::CopySignToAbs(hn::Set(d, kOverflowed), sum)),
+                   d, job.sums + row * job.sums_stride + pixel + i * lanes);
+      }
+    }
+  }
+}
+
+void accumulate(const Accumulation& job) {
+  // Highway's scalar NearestInt rounds ties away, where the vector instructions round to even.
+  constexpr bool kRoundsToEven = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+  if (job.method == Method::kSmallProducts) {
+    accumulate_unchecked<Method::kSmallProducts>(job);
+  } else if (job.method == Method::kAnyProducts && kRoundsToEven) {
+    accumulate_unchecked<Method::kAnyProducts>(job);
+  } else {
+    accumulate_checked(job);
+  }
+}
+
+}  // namespace
+
+const Kernels* kernels() {
+  static constexpr Kernels kKernels{to_floats, to_doubles, to_halves, combine, affine, accumulate};
+  return &kKernels;
+}
+
+}  // namespace ane::emulator::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ane::emulator {
+
+HWY_EXPORT(kernels);
+
+const Kernels& select_kernels(bool baseline) {
+  if (baseline) return *HWY_STATIC_DISPATCH(kernels)();
+  return *HWY_DYNAMIC_DISPATCH(kernels)();
+}
+
+}  // namespace ane::emulator
+#endif

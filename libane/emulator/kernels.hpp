@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "libane/isa/operation.hpp"
+
+// The inner loops. Every instruction set gives the same bits.
+namespace ane::emulator {
+
+// Loops over arrays of double, and accumulate()'s reads, may run this many elements past the end.
+inline constexpr std::size_t kKernelSlack = 64;
+
+// The accumulator counts units of 2^-16, and overflows at 2^31 of them.
+inline constexpr float kAccumulatorUnits = 0x1p16F;
+inline constexpr double kAccumulatorLimit = 0x1p31;
+// What an overflowed accumulator holds: infinite at any scale but 0, where it gives 0.
+inline constexpr double kOverflowed = 0x1p100;
+
+struct Magnitudes {
+  float largest, sum;
+};
+
+// sums[row][p] = bias[row] + sum over k of weights[row][k] * inputs[offsets[k] + p]
+struct Accumulation {
+  // The cheapest way that is exact for the operands' magnitudes.
+  enum class Method {
+    kSmallProducts,  // no sum overflows, and every product is below 2^22 units
+    kAnyProducts,    // no sum overflows
+    kChecked,
+  };
+
+  Method method;
+  const float* weights;  // in units
+  const double* biases;  // in whole units
+  std::size_t rows;
+  const float* inputs;
+  const std::uint32_t* offsets;
+  std::size_t terms;
+  std::size_t pixels;
+  double limit;  // in units
+  double* sums;  // as plain values, or +-kOverflowed
+  std::size_t sums_stride;
+};
+
+struct Kernels {
+  // out = in * factor, which must be a power of two.
+  Magnitudes (*to_floats)(const isa::Half* in, std::size_t count, float factor, float* out);
+  // out = in * factor
+  void (*to_doubles)(const isa::Half* in, std::size_t count, double factor, double* out);
+  void (*to_halves)(const double* in, std::size_t count, isa::Half* out);
+  // a = operation(a, b)
+  void (*combine)(isa::Elementwise operation, double* a, const double* b, std::size_t count);
+  // v = (v + bias) * scale, of |v| if `absolute`, and at least 0 if `relu`.
+  void (*affine)(double* values, std::size_t count, bool absolute, double bias, double scale,
+                 bool relu);
+  void (*accumulate)(const Accumulation& job);
+};
+
+const Kernels& select_kernels(bool baseline);
+
+}  // namespace ane::emulator

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "libane/emulator/table.hpp"
+#include "libane/emulator/workspace.hpp"
+
+// The two computing units. Each takes dense sources and makes a dense, untransposed result.
+namespace ane::emulator {
+
+// What each core loaded; empty for one that loads nothing.
+using CoreBytes = std::array<std::span<const std::uint8_t>, isa::kCoreCount>;
+
+// The end of every NE task: bias, scale, activation and rounding.
+class OutputStage {
+ public:
+  OutputStage(const Workspace& space, const isa::NeOperation& unit, const CoreBytes& cores);
+
+  void scale(double* values, std::size_t count) const;
+  bool has_table() const { return unit_.kernel.table; }
+  void apply_table(unsigned core, double* values, std::size_t count) const {
+    tables_[core].apply(values, count);
+  }
+
+ private:
+  const Kernels& kernels_;
+  const isa::NeOperation& unit_;
+  std::array<Table, isa::kCoreCount> tables_;
+};
+
+void run_pointwise(Workspace& space, const isa::Operation& operation, const OutputStage& stage,
+                   const isa::Half* source, isa::Half* result);
+
+// Throws if the work or the working memory would exceed the limits.
+void check_convolution(const Workspace& space, const isa::Operation& operation);
+// Returns whether an accumulator overflowed.
+bool run_convolution(Workspace& space, const isa::Operation& operation, const CoreBytes& cores,
+                     const OutputStage& stage, const isa::Half* source, isa::Half* result);
+
+void run_planar(Workspace& space, const isa::Operation& operation, isa::Generation generation,
+                const isa::Half* source1, const isa::Half* source2, isa::Half* result);
+
+}  // namespace ane::emulator

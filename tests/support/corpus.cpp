@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT
+#include "tests/support/corpus.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <stdexcept>
+
+namespace ane::test {
+namespace {
+
+std::filesystem::path corpus_directory() {
+  const char* directory = std::getenv("ANE_CORPUS");
+  return directory != nullptr ? directory : "";
+}
+
+std::string read_text(const std::filesystem::path& path) {
+  const auto bytes = format::SharedBytes::from_file(path);
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// The corpus holds only plain four-axis fp16 arrays.
+Tensor read_repeated(const std::filesystem::path& path, const isa::Shape& shape) {
+  const std::string file = read_text(path);
+  isa::Shape stored;
+  if (std::sscanf(&file.at(file.find('(')), "(%u, %u, %u, %u)", &stored.n, &stored.c, &stored.h,
+                  &stored.w) != 4 ||
+      shape.w % stored.w != 0) {
+    throw std::runtime_error(path.string() + " has an unexpected shape");
+  }
+  const char* data = &file.at(file.size() - 2 * stored.elements());
+  Tensor tensor(shape.elements());
+  for (std::size_t i = 0; i < tensor.size(); i += stored.w) {
+    const std::size_t row = i / shape.w;
+    const std::size_t plane =
+        row / shape.h / shape.c % stored.n * stored.c + row / shape.h % shape.c % stored.c;
+    std::memcpy(&tensor[i], data + 2 * (plane * stored.h + row % shape.h % stored.h) * stored.w,
+                2ULL * stored.w);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Tensor CorpusCase::input(unsigned index, const isa::Shape& shape) const {
+  return read_repeated(directory / ("in" + std::to_string(index) + ".npy"), shape);
+}
+
+Tensor CorpusCase::expected(unsigned index, const isa::Shape& shape) const {
+  return read_repeated(directory / ("out" + std::to_string(index) + ".npy"), shape);
+}
+
+double CorpusCase::number(const std::string& key) const {
+  const std::string text = read_text(directory / "case.json");
+  return std::stod(text.substr(text.find('"' + key + "\":")).substr(key.size() + 3));
+}
+
+CorpusCase corpus_case(const std::string& name) {
+  const std::filesystem::path directory = corpus_directory() / name;
+  const bool hwx = std::filesystem::exists(directory / "program.hwx");
+  return {name, directory, directory / (hwx ? "program.hwx" : "program.anec")};
+}
+
+std::vector<CorpusCase> corpus_cases() {
+  std::vector<CorpusCase> cases;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(corpus_directory(), ignored)) {
+    if (exists(entry.path() / "case.json", ignored))
+      cases.push_back(corpus_case(entry.path().filename()));
+  }
+  std::sort(cases.begin(), cases.end(),
+            [](const auto& a, const auto& b) { return a.name < b.name; });
+  return cases;
+}
+
+}  // namespace ane::test
