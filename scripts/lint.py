@@ -26,7 +26,8 @@ def under(file: Path, *directories: str) -> bool:
 
 
 def language(file: Path) -> str:
-    if file.suffix in (".c", ".h") and under(file, "kernel", "uapi", "vm/guest/module"):
+    if file.suffix in (".c", ".h") and under(file, "kernel", "uapi", "vm/guest/module",
+                                             "tests/vm/rig_driver"):
         return "kernel"
     if file.suffix in (".c", ".h", ".cpp", ".hpp"):
         return "c++"

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from .cache import Unavailable, run
 
+NO_MIRROR = ("it is made from Debian's packages, and apt knows no Debian mirror. "
+             "Use a Debian 12 container; on Debian, run apt-get update")
+
 
 def sources(kind: str, suite: str | None) -> list[str]:
     """Lines for a sources.list: the system's own suites, or another from the same mirror."""
@@ -18,8 +21,7 @@ def sources(kind: str, suite: str | None) -> list[str]:
                      "Identifier: Packages", *(["Label: Debian"] if suite else [])]).splitlines()
     lines = sorted({line for line in lines if line.startswith(kind)})
     if not lines:
-        raise Unavailable("it is made from Debian's packages, and apt knows no Debian mirror here. "
-                          "Use a Debian 12 container; on Debian, run apt-get update")
+        raise Unavailable(NO_MIRROR)
     return lines
 
 

@@ -16,7 +16,7 @@ OPTIONS = [
     "--with-devices-aarch64=ane", "--enable-tcg", "--enable-fdt=system", "--enable-virtfs",
     "--enable-attr", "--enable-cap-ng", "--enable-plugins", "--disable-debug-info",
     "--disable-werror", "--disable-install-blobs", "--disable-tools", "--disable-docs",
-    "--with-git-submodules=ignore", "--python=/usr/bin/python3",
+    "--with-git-submodules=ignore",
 ]
 OUR_FILES = {
     "model-bridge.c": "hw/misc/model-bridge.c",

@@ -81,6 +81,18 @@ static void host_arm_timer(void *ctx, uint64_t deadline_ns)
     timer_mod(s->timer, deadline_ns);
 }
 
+static void host_hold_time(void *ctx, bool hold)
+{
+    if (!runstate_is_running()) {
+        return; /* a debugger holds it already */
+    }
+    if (hold) {
+        cpu_disable_ticks();
+    } else {
+        cpu_enable_ticks();
+    }
+}
+
 static uint64_t host_instructions(void *ctx)
 {
     return icount_enabled() ? icount_get_raw() : 0;
@@ -255,6 +267,7 @@ static void bridge_realize(DeviceState *dev, Error **errp)
         .set_irq = host_set_irq,
         .now_ns = host_now_ns,
         .arm_timer = host_arm_timer,
+        .hold_time = host_hold_time,
         .instructions = host_instructions,
         .backtrace = host_backtrace,
         .posted = host_posted,

@@ -28,6 +28,8 @@ struct model_bridge_host {
   uint64_t (*now_ns)(void* ctx);
   /* Sets the one-shot timer to a virtual time, replacing any earlier setting. */
   void (*arm_timer)(void* ctx, uint64_t deadline_ns);
+  /* Stops or restarts virtual time, so that the host's speed does not show in it. */
+  void (*hold_time)(void* ctx, bool hold);
   /* Instructions run by all CPUs, or 0 without -icount. */
   uint64_t (*instructions)(void* ctx);
   /*

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+"""Makes the guest's device tree: QEMU's, a stock board's nodes, and the overlay that we ship."""
+
+import sys
+from pathlib import Path
+
+from .cache import CHECKOUT, VM_DIR, digest, piece, run
+
+SHIPPED = CHECKOUT / "kernel/dts"
+BOARDS = VM_DIR / "trees"
+# For each SoC, the overlay of each tree shape that it can have.
+OVERLAYS = {
+    "t8103": {"three-node": SHIPPED / "t8103-ane.dtso", "one-node": BOARDS / "t8103-one-node.dtso"},
+    "t6000": {"three-node": SHIPPED / "t6000-ane.dtso"},
+    "t6001": {"three-node": SHIPPED / "t6000-ane.dtso", "clock": SHIPPED / "t6001-ane-clock.dtso"},
+    "t6002": {"three-node": SHIPPED / "t6002-ane.dtso"},
+}
+
+
+def preprocess(source: Path) -> str:
+    return run(["cpp", "-P", "-nostdinc", "-undef", "-x", "assembler-with-cpp", source])
+
+
+def compile_text(text: str, output: Path) -> Path:
+    source = output.with_suffix(".dts")
+    source.write_text(text)
+    run(["dtc", "-q", "-I", "dts", "-O", "dtb", "-o", output, source])
+    return output
+
+
+def ensure(soc: str, shape: str, machine: list[str]) -> Path:
+    """`machine` is the QEMU command that the tree is for."""
+    def build(out: Path) -> None:
+        run([*machine, "-M", "dumpdtb=virt.dtb"], cwd=out)
+        virt = run(["dtc", "-q", "-I", "dtb", "-O", "dts", out / "virt.dtb"])
+        (out / "virt.dtb").unlink()
+        board = compile_text(virt + preprocess(BOARDS / f"{soc}.dts"), out / "board.dtb")
+        overlay = compile_text(preprocess(OVERLAYS[soc][shape]), out / "overlay.dtbo")
+        run([sys.executable, SHIPPED / "apply-overlay", board, overlay, out / "guest.dtb"])
+
+    sources = [*sorted(BOARDS.glob("*.dts*")), *sorted(SHIPPED.glob("*.dts*"))]
+    key = digest(soc, shape, *machine, *sources, SHIPPED / "apply-overlay")
+    return piece("tree", key, build) / "guest.dtb"

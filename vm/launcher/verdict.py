@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: MIT
+"""Reads what a finished guest left behind, and finds what went wrong."""
+
+import bisect
+import re
+from pathlib import Path
+
+ALARM = re.compile(r"\[[ 0-9.]+\] +(-+\[ cut here|WARNING:|BUG:|Internal error|Unable to handle|"
+                   r"Kernel panic|UBSAN:|INFO: (task|trying)|rcu: INFO:|irq \d+: nobody cared)")
+# Bad page, oops, warning and soft lock-up.
+ALARMING_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
+# apple-dart leaks at boot when only some of a device's DARTs have probed.
+KNOWN_LEAK = "apple_dart_of_xlate"
+MAX_LINES = 150
+
+
+def read(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def excerpt(lines: list[str]) -> str:
+    more = [f"... and {len(lines) - MAX_LINES} more lines"] if len(lines) > MAX_LINES else []
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "?", "\n".join(lines[:MAX_LINES] + more))
+
+
+def symbolise(text: str, symbol_table: str) -> str:
+    """Follows each kernel address with its function, from a table in the form of System.map."""
+    rows = (line.split(maxsplit=2) for line in symbol_table.splitlines())
+    symbols = sorted((int(row[0], 16), row[2].replace("\t", " ")) for row in rows
+                     if len(row) == 3 and row[1] in "tT" and not row[2].startswith("$"))
+
+    def name(match: re.Match[str]) -> str:
+        address = int(match[0], 16)
+        index = bisect.bisect_left(symbols, (address + 1, "")) - 1
+        if index < 0 or address - symbols[index][0] > 0x8000:
+            return match[0]
+        function, _, module = symbols[index][1].partition(" ")
+        return f"{match[0]} {function}+{address - symbols[index][0]:#x} {module}".rstrip()
+
+    return re.sub(r"0xffff[0-9a-f]{12}\b", name, text)
+
+
+def problems(directory: Path, kernel: Path) -> list[str]:
+    def with_symbols(text: str) -> str:
+        table = read(kernel / "System.map") + read(directory / "symbols")
+        return excerpt(symbolise(text, table).splitlines())
+
+    found = []
+    if violation := read(directory / "violation"):
+        found.append(with_symbols(violation))
+    console = read(directory / "console").splitlines()
+    alarm = next((index for index, line in enumerate(console) if ALARM.search(line)), None)
+    if alarm is not None:
+        found.append(f"the kernel reported a problem:\n{excerpt(console[alarm:])}")
+    elif int(read(directory / "tainted") or 0) & ALARMING_TAINTS:
+        found.append("the kernel reported a problem while its console was silenced")
+    leaks = [report for report in re.split(r"(?m)^(?=unreferenced )", read(directory / "leaks"))
+             if report and KNOWN_LEAK not in report]
+    if leaks:
+        found.append(f"kmemleak found {len(leaks)} leaked objects:\n{with_symbols(''.join(leaks))}")
+    if failure := read(directory / "failure"):
+        found.append(excerpt(failure.splitlines()))
+    if not found and not (directory / "finished").exists():
+        last_words = read(directory / "qemu.log").splitlines() + console[-30:]
+        found.append(f"the guest stopped early:\n{excerpt(last_words)}")
+    return found

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MIT
+#include "vm/model/context.hpp"
+
+#include <fmt/core.h>
+
+namespace ane::vm {
+
+void Context::note(std::string_view text) {
+  if (trace == nullptr) return;
+  const Nanoseconds now = host.now();
+  fmt::print(trace, "{:>5}.{:09} {}\n", now / 1'000'000'000, now % 1'000'000'000, text);
+}
+
+}  // namespace ane::vm

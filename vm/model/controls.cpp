@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MIT
+#include "vm/model/controls.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <stdexcept>
+
+namespace ane::vm {
+namespace {
+
+using Words = std::vector<std::string_view>;
+
+constexpr std::size_t kMaxInjections = 4096;
+constexpr std::uint64_t kMaxMicroseconds = 3'600'000'000;
+constexpr Nanoseconds kDefaultLateness = 2000 * kMicrosecond;
+
+std::string_view value_of(const Words& words) {
+  if (words.size() != 2) throw std::invalid_argument(fmt::format("{} takes one value", words[0]));
+  return words[1];
+}
+
+// The position of the command's value among `choices`.
+template <typename Result>
+Result choose(const Words& words, const Words& choices) {
+  const auto found = std::find(choices.begin(), choices.end(), value_of(words));
+  if (found == choices.end()) {
+    throw std::invalid_argument(fmt::format("{} takes {}", words[0], fmt::join(choices, " or ")));
+  }
+  return static_cast<Result>(found - choices.begin());
+}
+
+Nanoseconds microseconds(const Words& words) {
+  return parse_number(value_of(words), 0, kMaxMicroseconds) * kMicrosecond;
+}
+
+Injection parse_injection(Words words) {
+  using Kind = Injection::Kind;
+  constexpr std::string_view kFilter = "tasks=";
+  Injection injection;
+  if (words.size() > 1 && words.back().starts_with(kFilter)) {
+    injection.tasks = parse_number(words.back().substr(kFilter.size()), 1, 0xffff);
+    words.pop_back();
+  }
+  const bool bare = words.size() == 1;
+  if (words[0] == "fault") {
+    const bool write = bare || choose<bool>(words, {"read", "write"});
+    injection.kind = write ? Kind::kWriteFault : Kind::kReadFault;
+  } else if (words[0] == "late-event") {
+    injection.kind = Kind::kLateEvent;
+    injection.delay = bare ? kDefaultLateness : microseconds(words);
+  } else if (bare && words[0] == "hang") {
+    injection.kind = Kind::kHang;
+  } else if (bare && words[0] == "lose-event") {
+    injection.kind = Kind::kLoseEvent;
+  } else if (!bare || words[0] != "pass") {
+    throw std::invalid_argument(
+        fmt::format("unknown command '{:.80}'", fmt::format("{}", fmt::join(words, " "))));
+  }
+  return injection;
+}
+
+}  // namespace
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  Words words;
+  for (std::size_t end = 0;;) {
+    const std::size_t start = text.find_first_not_of(separators, end);
+    if (start == std::string_view::npos) return words;
+    end = text.find_first_of(separators, start);
+    words.push_back(text.substr(start, end - start));
+  }
+}
+
+std::uint64_t parse_number(std::string_view text, std::uint64_t min, std::uint64_t max) {
+  const bool hex = text.starts_with("0x");
+  const char* end = text.data() + text.size();
+  std::uint64_t value = 0;
+  const auto result = std::from_chars(text.data() + (hex ? 2 : 0), end, value, hex ? 16 : 10);
+  if (result.ec != std::errc{} || result.ptr != end || value < min || value > max) {
+    throw std::invalid_argument(
+        fmt::format("'{:.80}' is not a number from {} to {}", text, min, max));
+  }
+  return value;
+}
+
+void Controls::apply(std::string_view command) {
+  const Words words = split(command, " \t\r");
+  if (words.empty()) return;
+  const std::string_view name = words[0];
+  if (name == "duration") {
+    duration = microseconds(words);
+  } else if (name == "task-duration") {
+    task_duration = microseconds(words);
+  } else if (name == "unknown-mode") {
+    unknown_mode = choose<UnknownMode>(words, {"stop", "hang", "copy"});
+  } else if (name == "status-reset") {
+    idle_after_reset = choose<bool>(words, {"0", "1"});
+  } else if (name == "fifo-depth") {
+    fifo_depth = parse_number(value_of(words), 84, 0x10000);
+  } else if (name == "overrun") {
+    overrun = parse_number(value_of(words), 0, 0x4000);
+  } else if (name == "irq-storm") {
+    storm = choose<Storm>(words, {"off", "engine", "dart"});
+  } else if (name == "pmp") {
+    pmp = choose<Pmp>(words, {"running", "stopped", "silent"});
+  } else if (name == "domain-switch") {
+    switches_ignored = choose<bool>(words, {"works", "ignored"});
+  } else if (name == "recovery") {
+    recovery_fails = choose<bool>(words, {"works", "fails"});
+  } else if (name == "clear" && words.size() == 1) {
+    injections.clear();
+  } else {
+    const Injection injection = parse_injection(words);
+    if (injections.size() == kMaxInjections) {
+      throw std::invalid_argument(fmt::format("{} injections wait already", kMaxInjections));
+    }
+    injections.push_back(injection);
+  }
+}
+
+std::optional<Injection> Controls::take_injection(std::uint64_t tasks) {
+  if (injections.empty()) return std::nullopt;
+  const Injection first = injections.front();
+  if (first.tasks != 0 && first.tasks != tasks) return std::nullopt;
+  injections.pop_front();
+  return first;
+}
+
+}  // namespace ane::vm

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "vm/model/host.hpp"
+
+namespace ane::vm {
+
+struct Injection {
+  enum class Kind { kPass, kHang, kReadFault, kWriteFault, kLoseEvent, kLateEvent };
+
+  Kind kind = Kind::kPass;
+  Nanoseconds delay = 0;    // of a late event
+  std::uint64_t tasks = 0;  // unless 0, it waits for a job of this length
+};
+
+// Everything that a test can change, and its text commands. See docs/virtual-mac.md.
+struct Controls {
+  enum class UnknownMode { kStop, kHang, kCopy };
+  enum class Storm { kOff, kEngine, kDart };
+  enum class Pmp { kRunning, kStopped, kSilent };
+
+  // Throws std::invalid_argument, having changed nothing.
+  void apply(std::string_view command);
+  std::optional<Injection> take_injection(std::uint64_t tasks);
+
+  Nanoseconds duration = 40 * kMicrosecond;
+  Nanoseconds task_duration = 2 * kMicrosecond;
+  UnknownMode unknown_mode = UnknownMode::kStop;
+  bool idle_after_reset = false;
+  std::uint64_t fifo_depth = 84;
+  std::uint64_t overrun = 128;
+  Storm storm = Storm::kOff;
+  Pmp pmp = Pmp::kRunning;
+  bool switches_ignored = false;
+  bool recovery_fails = false;
+  std::deque<Injection> injections;
+};
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+// Decimal, or hexadecimal after 0x. Throws std::invalid_argument.
+std::uint64_t parse_number(std::string_view text, std::uint64_t min, std::uint64_t max);
+
+}  // namespace ane::vm

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "libane/emulator/memory.hpp"
+#include "vm/model/dart.hpp"
+
+namespace ane::vm {
+
+using Bases = std::array<std::uint32_t, isa::kSlotCount>;
+
+// Each kind of traffic has a DART of its own, with this index.
+enum class Channel { kDescriptors, kReads, kWrites };
+
+// The engine's only way to memory, for one attempt at a job. Calls throw DartFault or Violation.
+class Dma final : public emulator::Memory {
+ public:
+  struct Options {
+    std::uint64_t overrun = 0;  // how far each transfer looks past its end
+    std::optional<Channel> broken{};
+    std::uint8_t corruption = 0;  // flips these bits of each byte written
+  };
+
+  Dma(Darts& darts, const Bases& bases, const Options& options)
+      : darts_(darts), bases_(bases), options_(options) {}
+
+  void read(unsigned slot, std::uint64_t offset, std::span<std::uint8_t> bytes) override;
+  void write(unsigned slot, std::uint64_t offset, std::span<const std::uint8_t> bytes) override;
+
+  std::uint64_t base(unsigned slot) const { return bases_.at(slot); }
+  void load(Channel channel, std::uint64_t address, std::span<std::uint8_t> bytes);
+  void store(std::uint64_t address, std::span<const std::uint8_t> bytes);
+
+ private:
+  // From `address` to the end of its page.
+  std::span<std::uint8_t> translate(Channel channel, std::uint64_t address);
+
+  Darts& darts_;
+  Bases bases_;
+  Options options_;
+  std::array<std::unordered_map<std::uint64_t, std::uint8_t*>, 3> pages_;
+};
+
+}  // namespace ane::vm

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <string_view>
+
+#include "libane/isa/task.hpp"
+
+namespace ane::vm {
+
+// Why an M1 is known to hang on this descriptor, or nothing.
+std::string_view known_hang(const isa::Task& task);
+
+}  // namespace ane::vm

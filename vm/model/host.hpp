@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace ane::vm {
+
+using Address = std::uint64_t;
+using Nanoseconds = std::uint64_t;
+inline constexpr Nanoseconds kMicrosecond = 1000;
+inline constexpr Nanoseconds kNever = ~Nanoseconds{0};
+
+// What the model needs from the machine around it. model-bridge.h documents each call.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual std::uint8_t* ram(Address address, std::uint64_t size) = 0;
+  virtual void set_irq(unsigned line, bool level) = 0;
+  virtual Nanoseconds now() = 0;
+  virtual void arm_timer(Nanoseconds deadline) = 0;
+  virtual void hold_time(bool hold) = 0;
+  virtual std::uint64_t instructions() = 0;
+  virtual std::vector<Address> backtrace() = 0;
+  virtual bool posted(Address address) = 0;
+  virtual void power_off() = 0;
+};
+
+}  // namespace ane::vm

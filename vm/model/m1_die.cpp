@@ -1,0 +1,331 @@
+// SPDX-License-Identifier: MIT
+#include "vm/model/m1_die.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "vm/model/clock.hpp"
+#include "vm/model/power.hpp"
+#include "vm/model/task_manager.hpp"
+#include "vm/model/violation.hpp"
+
+namespace ane::vm {
+namespace {
+
+struct Layout {
+  Address block, power_manager;
+  bool t600x;
+  std::vector<DomainSpec> domains;
+};
+
+Layout t8103_layout() {
+  return {0x2'6a00'0000,
+          0x2'3b70'0000,
+          false,
+          {{"ane_sys", 0x470, ""},
+           {"ane_sys_cpu", 0xc000, "ane_sys"},
+           {"ane_base", 0xc008, "ane_sys_cpu"},
+           {"ane_set1", 0xc010, "ane_base"},
+           {"ane_set2", 0xc018, "ane_base"},
+           {"ane_set3", 0xc020, "ane_base"},
+           {"ane_set4", 0xc028, "ane_base"},
+           {"ane_set5", 0xc030, "ane_base"}}};
+}
+
+Layout t600x_layout(unsigned die) {
+  const Address shift = die * Address{0x20'0000'0000};
+  return {0x2'8400'0000 + shift,
+          0x2'8e08'0000 + shift,
+          true,
+          {{"afr", 0x1e8, ""},
+           {"pms_sram", 0x2e0, ""},
+           {"ane_sys", 0x268, "afr"},
+           {"ane_sys_cpu", 0x2c8, "ane_sys"},
+           {"ane_set0", 0xc000, "ane_sys_cpu"},
+           {"ane_base", 0xc008, "ane_set0"},
+           {"ane_set1", 0xc010, "ane_base"},
+           {"ane_set2", 0xc018, "ane_base"},
+           {"ane_set3", 0xc020, "ane_base"},
+           {"ane_set4", 0xc028, "ane_base"}}};
+}
+
+enum class Block { kPower, kPtd, kEngine, kDart, kDvfs, kMisplaced, kDebug, kRest };
+
+struct Window {
+  Block block;
+  Address start;
+  std::uint64_t size;
+  unsigned index = 0;
+};
+
+// Offsets in the block of the tunables, which no Linux driver needs, and of the 24 MHz timers.
+constexpr std::array<std::uint32_t, 12> kTunables = {0x000, 0x038, 0x03c, 0x400, 0x410, 0x420,
+                                                     0x430, 0x600, 0x738, 0x798, 0x7f8, 0x900};
+constexpr std::array<std::uint32_t, 4> kTimers = {0x116'0008, 0x116'8008, 0x117'0000, 0x117'8000};
+
+class M1Die final : public Die {
+ public:
+  M1Die(Context& context, const Layout& layout, unsigned number, bool clock_windows)
+      : context_(context),
+        number_(number),
+        t600x_(layout.t600x),
+        power_(context, layout.domains),
+        darts_{Dart(context, 0, format()), Dart(context, 1, format()), Dart(context, 2, format())},
+        manager_(context, darts_, t600x_),
+        clock_(context) {
+    windows_ = {{Block::kEngine, layout.block + 0x1c0'4000, tm::kWindowSize},
+                {Block::kDart, layout.block + 0x180'0000, 0x4000, 0},
+                {Block::kDart, layout.block + 0x181'0000, 0x4000, 1},
+                {Block::kDart, layout.block + 0x182'0000, 0x4000, 2},
+                {Block::kPower, layout.power_manager, 0x1c000},
+                {Block::kMisplaced, layout.block + 0x20000, 0x4000},
+                {Block::kDebug, layout.block + 0x101'0000, 0x10000}};
+    if (clock_windows) {
+      windows_.push_back({Block::kDvfs, 0x2'8586'8000, 0x4000});
+      windows_.push_back({Block::kPtd, 0x2'8e3c'0000, 0x20000});
+    }
+    windows_.push_back({Block::kRest, layout.block, 0x200'0000});
+  }
+
+  bool owns(Address address) const override { return window_at(address) != nullptr; }
+
+  std::string register_name(Address address) const override {
+    const Window& window = *window_at(address);
+    const std::string name = name_in(window, address - window.start);
+    return number_ == 0 ? name : fmt::format("DIE{}.{}", number_, name);
+  }
+
+  void access(Access& access) override {
+    const Window& window = *window_at(access.address);
+    const std::uint32_t offset = access.address - window.start;
+    check_bus(window, access);
+    Counters& counters = context_.counters;
+    switch (window.block) {
+      case Block::kEngine:
+        ++counters.engine_accesses;
+        return access_engine(offset, access);
+      case Block::kDart:
+        ++counters.dart_accesses;
+        return access_dart(window.index, offset, access);
+      case Block::kPower:
+        ++counters.power_accesses;
+        return access_power(offset, access);
+      case Block::kDvfs:
+      case Block::kPtd:
+        ++counters.clock_accesses;
+        return access_clock(window.block, offset, access);
+      case Block::kMisplaced:
+        throw Violation("wrong-engine-window",
+                        "the task manager is at 0x1c24000 in the block, not "
+                        "0x20000; 'reg' must name the engine's window");
+      case Block::kDebug:
+        throw Violation("coprocessor-debug", "the coprocessor's debug registers reset the machine");
+      case Block::kRest:
+        return access_rest(offset, access);
+    }
+  }
+
+  void advance() override {
+    manager_.advance();
+    const Controls::Storm storm = manager_on_ ? context_.controls.storm : Controls::Storm::kOff;
+    set_line(0, storm == Controls::Storm::kEngine);
+    set_line(1, storm == Controls::Storm::kDart || any_fault());
+  }
+
+  Nanoseconds next_deadline() const override { return manager_.next_deadline(); }
+
+  DieStatus status() const override {
+    DieStatus status{{}, manager_.busy(), clock_.level()};
+    const std::string suffix = number_ == 0 ? "" : fmt::format("_die{}", number_);
+    for (const auto& domain : power_.domains()) {
+      status.domains.emplace_back(std::string(domain.name) + suffix, domain.on);
+    }
+    return status;
+  }
+
+ private:
+  // The engine accesses made since a DART's error register last read clean.
+  struct CleanCheck {
+    std::uint64_t accesses = 0, status_reads = 0;
+  };
+
+  PageTableFormat format() const {
+    return t600x_ ? PageTableFormat::kT6000 : PageTableFormat::kT8103;
+  }
+
+  const Window* window_at(Address address) const {
+    for (const Window& window : windows_) {
+      if (address - window.start < window.size) return &window;
+    }
+    return nullptr;
+  }
+
+  std::string name_in(const Window& window, std::uint32_t offset) const {
+    switch (window.block) {
+      case Block::kEngine:
+        return tm::name_of(offset);
+      case Block::kDart:
+        return fmt::format("DART{}.{}", window.index, Dart::register_name(offset));
+      case Block::kPower:
+        return power_.register_name(offset);
+      case Block::kDvfs:
+        return ClockControl::dvfs_name(offset);
+      case Block::kPtd:
+        return ClockControl::ptd_name(offset);
+      default:
+        return fmt::format("BLOCK+{:#x}", window.start + offset - windows_.back().start);
+    }
+  }
+
+  void check_bus(const Window& window, const Access& access) const {
+    // Posted reads are let pass on T8103, where the SError has not been seen.
+    if ((access.write || t600x_) && context_.host.posted(access.address)) {
+      throw Violation("posted-access",
+                      "this raises an SError; map registers from their resource, "
+                      "or with ioremap_np(), and never with plain ioremap()");
+    }
+    const unsigned size = window.block == Block::kPtd ? 8 : 4;
+    if (access.size != size || access.address % size != 0) {
+      throw Violation("access-size", fmt::format("this takes aligned accesses of {} bytes", size));
+    }
+  }
+
+  void require_domain(std::string_view name) const {
+    if (power_.is_on(name)) return;
+    throw Violation("unpowered-access", fmt::format("the power domain {} is off", name));
+  }
+
+  std::string_view dart_domain(unsigned index) const {
+    return t600x_ && index > 0 ? "ane_sys_cpu" : "ane_sys";
+  }
+
+  bool any_fault() const {
+    return std::any_of(darts_.begin(), darts_.end(), [](const Dart& d) { return d.faulted(); });
+  }
+
+  // A fault can land between a driver's look at the DARTs and its reads of the engine, and no
+  // driver can prevent that. So the rest of that one polling pass is forgiven.
+  void check_no_fault(std::uint32_t offset) {
+    const std::uint64_t longest_pass = 8 * context_.controls.fifo_depth + 64;
+    for (unsigned index = 0; index < darts_.size(); ++index) {
+      std::optional<CleanCheck>& check = clean_checks_[index];
+      if (check && (++check->accesses > longest_pass ||
+                    (offset == tm::kStatus && ++check->status_reads > 2))) {
+        check.reset();
+      }
+      if (!darts_[index].faulted()) continue;
+      if (!check) {
+        throw Violation("engine-access-during-fault",
+                        fmt::format("DART {} has a fault latched; read the error registers of all "
+                                    "three before each look at the engine",
+                                    index));
+      }
+      ++context_.counters.fault_races;
+    }
+  }
+
+  void access_engine(std::uint32_t offset, Access& access) {
+    if (!manager_on_) require_domain("ane_sys_cpu");
+    check_no_fault(offset);
+    if (!access.write) {
+      access.value = manager_.read(offset);
+      return;
+    }
+    if (offset == tm::kDoorbell) clean_checks_ = {};
+    manager_.write(offset, access.value);
+  }
+
+  void access_dart(unsigned index, std::uint32_t offset, Access& access) {
+    require_domain(dart_domain(index));
+    Dart& dart = darts_[index];
+    if (!access.write) {
+      access.value = dart.read(offset);
+      if (offset != Dart::kErrorRegister) return;
+      clean_checks_[index] = dart.faulted() ? std::nullopt : std::optional(CleanCheck{});
+      return;
+    }
+    if (Dart::is_stream_register(offset) && any_fault()) {
+      throw Violation("stream-write-during-fault",
+                      "a DART has a fault latched; power the whole block off first");
+    }
+    dart.write(offset, access.value);
+  }
+
+  void access_power(std::uint32_t offset, Access& access) {
+    if (!access.write) {
+      access.value = power_.read(offset);
+      return;
+    }
+    const bool had_state = power_.is_on("ane_sys");
+    power_.write(offset, access.value);
+    manager_on_ = power_.is_on("ane_sys_cpu");
+    const auto& domains = power_.domains();
+    const bool cores_on = std::all_of(domains.begin(), domains.end(), [](const auto& domain) {
+      return domain.on || !domain.name.starts_with("ane_");
+    });
+    if (!cores_on || !power_.is_on("pms_sram")) clock_.check_released();
+    manager_.set_cores_powered(cores_on);
+    if (had_state && !power_.is_on("ane_sys")) manager_.lose_power();
+    for (unsigned index = 0; index < darts_.size(); ++index) {
+      if (!power_.is_on(dart_domain(index))) darts_[index].lose_power();
+    }
+  }
+
+  void access_clock(Block block, std::uint32_t offset, Access& access) {
+    require_domain("pms_sram");
+    if (block == Block::kPtd) {
+      if (access.write) return clock_.write_ptd(offset, access.value);
+      access.value = clock_.read_ptd(offset);
+      return;
+    }
+    for (const auto& domain : power_.domains()) require_domain(domain.name);
+    if (access.write) return clock_.write_dvfs(offset, access.value);
+    access.value = clock_.read_dvfs(offset);
+  }
+
+  void access_rest(std::uint32_t offset, Access& access) {
+    require_domain("ane_sys_cpu");
+    if (access.write && std::find(kTunables.begin(), kTunables.end(), offset) != kTunables.end()) {
+      return;
+    }
+    if (access.write || std::find(kTimers.begin(), kTimers.end(), offset & ~4U) == kTimers.end()) {
+      throw unknown_register();
+    }
+    const std::uint64_t ticks = context_.host.now() * 3 / 125;
+    access.value = static_cast<std::uint32_t>((offset & 4) != 0 ? ticks >> 32 : ticks);
+  }
+
+  void set_line(unsigned line, bool level) {
+    if (std::exchange(lines_[line], level) != level) {
+      context_.host.set_irq(2 * number_ + line, level);
+    }
+  }
+
+  Context& context_;
+  unsigned number_;
+  bool t600x_;
+  PowerManager power_;
+  Darts darts_;
+  TaskManager manager_;
+  ClockControl clock_;
+  std::vector<Window> windows_;  // the first that matches counts
+  bool manager_on_ = false;
+  std::array<std::optional<CleanCheck>, 3> clean_checks_{};
+  std::array<bool, 2> lines_{};
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<Die>> make_m1_dies(Context& context, std::string_view soc,
+                                               bool clock_windows) {
+  std::vector<std::unique_ptr<Die>> dies;
+  if (soc == "t8103") dies.push_back(std::make_unique<M1Die>(context, t8103_layout(), 0, false));
+  if (soc == "t6000" || soc == "t6001" || soc == "t6002") {
+    dies.push_back(std::make_unique<M1Die>(context, t600x_layout(0), 0, clock_windows));
+  }
+  if (soc == "t6002") dies.push_back(std::make_unique<M1Die>(context, t600x_layout(1), 1, false));
+  return dies;
+}
+
+}  // namespace ane::vm

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "vm/model/context.hpp"
+#include "vm/model/die.hpp"
+#include "vm/model/violation.hpp"
+
+namespace ane::vm {
+
+// The whole SoC: routes accesses to its dies, serves the guest's control module, keeps the trace,
+// and reports the first violation.
+class Machine {
+ public:
+  // Each line of `configuration` is a control command or one of: soc NAME, clock-windows,
+  // report FILE, trace FILE, domain-driver BEGIN END. Throws std::invalid_argument.
+  Machine(Host& host, std::string_view configuration);
+
+  // False, a bus error, for a violation and for every access after it.
+  bool access(Access& access);
+  void timer();
+
+  // Lines of control commands, up to the first bad one. Throws std::invalid_argument.
+  void command(std::string_view lines);
+  std::string status() const;
+  // Empty until there has been a violation.
+  const std::string& report() const { return report_; }
+
+ private:
+  using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+  Die* die_at(Address address) const;
+  std::string describe(const Access& access, bool completed) const;
+  void access_control(Access& access);
+  bool advance();
+  void stop(const Violation& violation, std::string_view cause, const std::vector<Address>& stack);
+
+  Context context_;
+  std::vector<std::unique_ptr<Die>> dies_;
+  File trace_file_{nullptr, std::fclose}, report_file_{nullptr, std::fclose};
+  std::string report_, command_error_;
+  bool command_refused_ = false;
+  Nanoseconds armed_ = kNever;
+};
+
+}  // namespace ane::vm
