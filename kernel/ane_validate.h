@@ -12,6 +12,8 @@
 extern "C" {
 #endif
 
+#define ANE_H13_SLOTS		32
+#define ANE_H14_SLOTS		61
 #define ANE_MAX_TASKS		0xffff
 #define ANE_MAX_STREAM_SIZE	(64u << 20)
 /* Working memory that ane_validate() needs. */

@@ -2,7 +2,11 @@
 #ifndef _UAPI_ANE_DRM_H_
 #define _UAPI_ANE_DRM_H_
 
+#ifdef __KERNEL__
 #include <drm/drm.h>
+#else
+#include <drm.h>	/* from libdrm */
+#endif
 
 #if defined(__cplusplus)
 extern "C" {
@@ -291,8 +295,9 @@ struct drm_ane_verdict {
  * CAP_SYS_RAWIO or the module's allow_unsized parameter. E2BIG: too many tasks
  * or bytes. ENOSPC: too many programs, or no address space left.
  *
- * For a program that cannot be sized the extents are only lower bounds, and a
- * job counts as reading and writing all of every buffer that it binds.
+ * For a program that cannot be sized the extents are only lower bounds. Its
+ * jobs count as using each buffer from the binding to its end and, for implicit
+ * fences, as writing every buffer but the constants.
  */
 struct drm_ane_program_create {
 	__u64 stream;
@@ -433,8 +438,8 @@ struct drm_ane_job_result {
  * @result_size: Room at @result. It is treated as an array's element size.
  * @flags: Zero.
  *
- * The call succeeds once the job has ended, however it ended. It also works
- * after the device was unbound.
+ * The call succeeds once the job has ended, however it ended. Unbinding the
+ * device ends every job, and so every wait that has begun.
  */
 struct drm_ane_job_wait {
 	__u64 id;

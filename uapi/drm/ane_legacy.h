@@ -2,7 +2,11 @@
 #ifndef _UAPI_ANE_LEGACY_H_
 #define _UAPI_ANE_LEGACY_H_
 
+#ifdef __KERNEL__
 #include <drm/drm.h>
+#else
+#include <drm.h>	/* from libdrm */
+#endif
 
 #if defined(__cplusplus)
 extern "C" {
