@@ -12,6 +12,8 @@
 extern "C" {
 #endif
 
+/* The only id that has run on an M1. */
+#define ANE_NETWORK_ID		0x40
 #define ANE_H13_SLOTS		32
 #define ANE_H14_SLOTS		61
 #define ANE_MAX_TASKS		0xffff

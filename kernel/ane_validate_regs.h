@@ -8,7 +8,6 @@
 #define ANE_CORES		16
 #define ANE_SIDE_CHANNELS	4
 #define ANE_L2_SIZE		(2u << 20)
-#define ANE_NETWORK_ID		0x40
 
 /* A tile DMA has a base, then row, channel, depth and group strides. */
 enum { DMA_BASE, DMA_ROW, DMA_CHANNEL, DMA_DEPTH, DMA_GROUP, DMA_WORDS };

@@ -8,6 +8,7 @@ foreach option, name : {'kernel_dir': 'ane', 'debug_kernel_dir': 'ane-debug'}
                             '@OUTPUT@', '@DEPFILE@'])
   endif
 endforeach
+
 # The kernel's validator, built for user space.
 validator_dep = declare_dependency(
   link_with: static_library('ane-validate', 'ane_validate.c', dependencies: uapi_dep, pic: true,

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+#include <linux/io.h>
+
+#include <drm/drm_managed.h>
+
+#include "ane_buffer.h"
+#include "ane_device.h"
+#include "ane_sched.h"
+#include "ane_space.h"
+
+static void ane_unmap_window(void *regs)
+{
+	iounmap((__force void __iomem *)regs);
+}
+
+/*
+ * The only way that this driver maps registers: a posted access raises an
+ * SError. The window is not claimed, as some belong to other drivers.
+ */
+void __iomem *ane_map_window(struct ane_device *ane, const struct resource *window)
+{
+	void __iomem *regs = ioremap_np(window->start, resource_size(window));
+
+	if (!regs || devm_add_action_or_reset(ane->dev, ane_unmap_window, (__force void *)regs))
+		return IOMEM_ERR_PTR(-ENOMEM);
+	return regs;
+}
+
+/*
+ * Every step undoes itself through devres, so a failed probe and an unbind take
+ * the same path. No step touches the engine.
+ */
+int ane_device_init(struct ane_device *ane)
+{
+	static int (*const steps[])(struct ane_device *) = {
+		ane_buffers_init,
+		ane_clock_init,
+		ane_darts_init,
+		ane_power_init,
+		ane_spaces_init,
+		ane_boost_init,
+		ane_engine_init,
+		ane_sched_init,
+	};
+	int ret;
+
+	INIT_LIST_HEAD(&ane->clients);
+	ret = drmm_mutex_init(&ane->drm, &ane->clients_lock);
+	if (!ret)
+		ret = ane->soc->ops->init(ane);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(steps); i++)
+		ret = steps[i](ane);
+	return ret;
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+#include <linux/module.h>
+#include <linux/of.h>
+#include <linux/platform_device.h>
+#include <linux/pm_runtime.h>
+
+#include <drm/ane_legacy.h>
+#include <drm/drm_accel.h>
+#include <drm/drm_drv.h>
+#include <drm/drm_ioctl.h>
+
+#include "ane_client.h"
+#include "ane_device.h"
+#include "ane_job.h"
+#include "ane_legacy.h"
+#include "ane_status.h"
+#include "ane_submit.h"
+
+struct workqueue_struct *ane_cleanup_wq;
+
+static const struct drm_ioctl_desc ane_ioctls[] = {
+	DRM_IOCTL_DEF_DRV(ANE_GET_CAPS, ane_ioctl_get_caps, 0),
+	DRM_IOCTL_DEF_DRV(ANE_BO_INIT, ane_ioctl_bo_init, 0),
+	DRM_IOCTL_DEF_DRV(ANE_BO_FREE, ane_ioctl_bo_free, 0),
+	DRM_IOCTL_DEF_DRV(ANE_SUBMIT, ane_ioctl_submit, 0),
+
+	DRM_IOCTL_DEF_DRV(ANE_QUERY, ane_ioctl_query, 0),
+	DRM_IOCTL_DEF_DRV(ANE_BUFFER_CREATE, ane_ioctl_buffer_create, 0),
+	DRM_IOCTL_DEF_DRV(ANE_BUFFER_MMAP_OFFSET, ane_ioctl_buffer_mmap_offset, 0),
+	DRM_IOCTL_DEF_DRV(ANE_BUFFER_BEGIN_ACCESS, ane_ioctl_buffer_begin_access, 0),
+	DRM_IOCTL_DEF_DRV(ANE_BUFFER_END_ACCESS, ane_ioctl_buffer_end_access, 0),
+	DRM_IOCTL_DEF_DRV(ANE_PROGRAM_CREATE, ane_ioctl_program_create, 0),
+	DRM_IOCTL_DEF_DRV(ANE_PROGRAM_DESTROY, ane_ioctl_program_destroy, 0),
+	DRM_IOCTL_DEF_DRV(ANE_JOB_SUBMIT, ane_ioctl_job_submit, 0),
+	DRM_IOCTL_DEF_DRV(ANE_JOB_WAIT, ane_ioctl_job_wait, 0),
+};
+
+static const struct file_operations ane_fops = {
+	.owner = THIS_MODULE,
+	DRM_ACCEL_FOPS,
+	.show_fdinfo = drm_show_fdinfo,
+};
+
+/*
+ * Existing libraries choose their ioctls by the major version, so only the minor moves.
+ *
+ * 1.1: the ioctls from 0x10 to 0x18, syncobjs and PRIME.
+ */
+static const struct drm_driver ane_drm_driver = {
+	.driver_features = DRIVER_COMPUTE_ACCEL | DRIVER_GEM | DRIVER_SYNCOBJ |
+			   DRIVER_SYNCOBJ_TIMELINE,
+	.open = ane_client_open,
+	.postclose = ane_client_close,
+	.show_fdinfo = ane_client_show_fdinfo,
+	.gem_create_object = ane_buffer_alloc,
+	.gem_prime_import = ane_buffer_import,
+	.gem_prime_import_sg_table = drm_gem_shmem_prime_import_sg_table,
+	.ioctls = ane_ioctls,
+	.num_ioctls = ARRAY_SIZE(ane_ioctls),
+	.fops = &ane_fops,
+	.name = "ane",
+	.desc = "Apple Neural Engine",
+	.major = 1,
+	.minor = 1,
+};
+
+static int ane_probe(struct platform_device *pdev)
+{
+	struct ane_device *ane;
+	int ret;
+
+	if (PAGE_SIZE != SZ_16K)
+		return dev_err_probe(&pdev->dev, -ENODEV, "needs a kernel with 16 KiB pages\n");
+
+	ane = devm_drm_dev_alloc(&pdev->dev, &ane_drm_driver, struct ane_device, drm);
+	if (IS_ERR(ane))
+		return PTR_ERR(ane);
+	ane->dev = &pdev->dev;
+	ane->soc = of_device_get_match_data(ane->dev);
+	platform_set_drvdata(pdev, ane);
+
+	ret = ane_device_init(ane);
+	if (ret)
+		return ret;
+	ret = drm_dev_register(&ane->drm, 0);
+	if (ret)
+		return ret;
+	ane_debugfs_init(ane);
+	ane_engine_test(ane);
+	return 0;
+}
+
+/* Clients may stay open. Devres ends their jobs, and then takes the rest apart. */
+static void ane_remove(struct platform_device *pdev)
+{
+	struct ane_device *ane = platform_get_drvdata(pdev);
+
+	drm_dev_unplug(&ane->drm);
+}
+
+/* There is no resume callback: the worker starts the engine when it has a job for it. */
+static int ane_runtime_suspend(struct device *dev)
+{
+	ane_engine_stop(dev_get_drvdata(dev));
+	return 0;
+}
+
+static int ane_suspend(struct device *dev)
+{
+	struct ane_device *ane = dev_get_drvdata(dev);
+	int ret;
+
+	ane_engine_pause(ane, true);
+	ret = pm_runtime_force_suspend(dev);
+	if (ret)
+		ane_engine_pause(ane, false);
+	return ret;
+}
+
+static int ane_resume(struct device *dev)
+{
+	int ret = pm_runtime_force_resume(dev);
+
+	ane_engine_pause(dev_get_drvdata(dev), false);
+	return ret;
+}
+
+static const struct dev_pm_ops ane_pm_ops = {
+	SYSTEM_SLEEP_PM_OPS(ane_suspend, ane_resume)
+	RUNTIME_PM_OPS(ane_runtime_suspend, NULL, NULL)
+};
+
+static const struct ane_soc ane_t8103 = {
+	.id = 0x8103,
+	.generation = 13,
+	.slot_count = ANE_H13_SLOTS,
+	.address_limit = 0xe0000000,
+	.coherent = true,
+	.partial_reset_works = true,
+	.ops = &ane_tm_ops,
+};
+
+static const struct ane_soc ane_t6000 = {
+	.id = 0x6000,
+	.generation = 13,
+	.slot_count = ANE_H13_SLOTS,
+	.address_limit = 0xe0000000,
+	.coherent = true,
+	.ops = &ane_tm_ops,
+};
+
+static const struct of_device_id ane_of_match[] = {
+	{ .compatible = "apple,t8103-ane", .data = &ane_t8103 },
+	{ .compatible = "apple,t6000-ane", .data = &ane_t6000 },
+	{}
+};
+MODULE_DEVICE_TABLE(of, ane_of_match);
+
+static struct platform_driver ane_driver = {
+	.probe = ane_probe,
+	.remove = ane_remove,
+	.driver_managed_dma = true,
+	.driver = {
+		.name = "ane",
+		.of_match_table = ane_of_match,
+		.dev_groups = ane_sysfs_groups,
+		.pm = pm_ptr(&ane_pm_ops),
+	},
+};
+
+static int __init ane_init(void)
+{
+	int ret;
+
+	ane_cleanup_wq = alloc_workqueue("ane-cleanup", WQ_UNBOUND, 0);
+	if (!ane_cleanup_wq)
+		return -ENOMEM;
+	ret = platform_driver_register(&ane_driver);
+	if (ret)
+		destroy_workqueue(ane_cleanup_wq);
+	return ret;
+}
+module_init(ane_init);
+
+static void __exit ane_exit(void)
+{
+	platform_driver_unregister(&ane_driver);
+	destroy_workqueue(ane_cleanup_wq);
+	/* Fences are used under RCU, and some reader may still hold our ops. */
+	synchronize_rcu();
+}
+module_exit(ane_exit);
+
+MODULE_DESCRIPTION("Apple Neural Engine");
+MODULE_LICENSE("Dual MIT/GPL");
+MODULE_VERSION("0.1.0");

@@ -1,0 +1,370 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * The engine's worker. It powers the engine, switches address spaces, runs one
+ * job at a time and recovers from failures, so none of these needs a lock against
+ * another. All of it is on the path that signals fences.
+ */
+
+#include <linux/pm_runtime.h>
+
+#include <drm/drm_drv.h>
+
+#include "ane_client.h"
+#include "ane_device.h"
+#include "ane_job.h"
+#include "ane_params.h"
+#include "ane_selftest.h"
+#include "ane_trace.h"
+
+#define ANE_RECOVERY_ROUNDS 3
+
+/* Any user can hang the engine, so this is far stricter than the default. */
+#define ANE_LOG_INTERVAL	(60 * HZ)
+#define ANE_LOG_BURST		5
+
+static int ane_engine_start(struct ane_device *ane)
+{
+	struct ane_engine *engine = &ane->engine;
+	int ret;
+
+	if (engine->started)
+		return 0;
+	/* Touching the engine with a domain off resets the machine. */
+	if (!ane_power_is_on(ane))
+		return -EIO;
+	ret = ane->soc->ops->start(ane, engine->after_failure);
+	if (ret)
+		return ret;
+	ane_clock_raise(ane);
+	engine->started = true;
+	engine->after_failure = false;
+	return 0;
+}
+
+/* The power is about to go. */
+void ane_engine_stop(struct ane_device *ane)
+{
+	ane_clock_release(ane);
+	ane->engine.started = false;
+}
+
+static void ane_engine_begin(struct ane_engine *engine, struct ane_job *job)
+{
+	guard(spinlock)(&engine->lock);
+	job->result.start_ns = ktime_get_ns();
+	engine->running_since = job->result.start_ns;
+	trace_ane_job_start(job);
+}
+
+static void ane_engine_account(struct ane_engine *engine, struct ane_job *job)
+{
+	guard(spinlock)(&engine->lock);
+	job->result.end_ns = ktime_get_ns();
+	atomic64_add(job->result.end_ns - engine->running_since, &job->client->engine_ns);
+	engine->busy_ns += job->result.end_ns - engine->running_since;
+	engine->running_since = 0;
+	engine->job_count++;
+}
+
+void ane_engine_totals(struct ane_device *ane, u64 *busy_ns, u64 *job_count)
+{
+	struct ane_engine *engine = &ane->engine;
+
+	guard(spinlock)(&engine->lock);
+	*busy_ns = engine->busy_ns;
+	if (engine->running_since)
+		*busy_ns += ktime_get_ns() - engine->running_since;
+	*job_count = engine->job_count;
+}
+
+/* After an error the engine may still be running, until it is recovered. */
+static int ane_engine_run(struct ane_device *ane, struct ane_run *run)
+{
+	bool cookie = dma_fence_begin_signalling();
+	int ret = ane_power_get(ane);
+
+	ane_darts_mask(ane, true);
+	dma_fence_end_signalling(cookie);
+	if (ret)
+		return -EIO;
+
+	/*
+	 * Not annotated: lockdep has seen the IOMMU group's mutex held around an
+	 * allocation, that of the default domain at boot. Attaching makes none.
+	 */
+	if (ane_space_attach(run->space))
+		return -EIO;
+
+	cookie = dma_fence_begin_signalling();
+	ret = ane_engine_start(ane);
+	if (!ret) {
+		if (run->job)
+			ane_engine_begin(&ane->engine, run->job);
+		ret = ane->soc->ops->run(ane, run);
+		if (run->job)
+			ane_engine_account(&ane->engine, run->job);
+	}
+	dma_fence_end_signalling(cookie);
+	return ret;
+}
+
+static int ane_engine_selftest(struct ane_device *ane, struct ane_selftest *test)
+{
+	int ret = ane_engine_run(ane, ane_selftest_prepare(test));
+
+	if (!ret && !ane_selftest_passed(test))
+		return -EBADMSG;
+	return ret;
+}
+
+/* Returns whether the engine can be powered again. */
+static bool ane_engine_power_off(struct ane_device *ane)
+{
+	const bool cookie = dma_fence_begin_signalling();
+	struct ane_darts *darts = &ane->darts;
+
+	down_write(&darts->gate);
+	if (ane_power_cut(ane))
+		ane_darts_forget_fault(ane);
+	/* Resuming a DART rewrites its stream registers, which is fatal during a fault. */
+	ane_spaces_hold(ane, darts->faulted && pm_runtime_status_suspended(ane->dev));
+	up_write(&darts->gate);
+
+	ane->engine.started = false;
+	ane->engine.after_failure = true;
+	dma_fence_end_signalling(cookie);
+	return !darts->faulted;
+}
+
+/* Returns NULL once the engine has passed its self-test, or else why it is left off. */
+static const char *ane_engine_revive(struct ane_device *ane, int rounds)
+{
+	for (int round = 0; ane_engine_power_off(ane); round++) {
+		if (round == rounds)
+			return rounds ? "the self-test fails even after a power cycle" :
+					"a job failed, and the recover parameter is off";
+		/* An idle bit proves nothing: a T600x that is still stuck computes garbage. */
+		if (!ane_engine_selftest(ane, ane->engine.selftest))
+			return NULL;
+	}
+	return "a DART fault is latched, and the power does not go off";
+}
+
+static void ane_engine_recover(struct ane_device *ane, bool requested)
+{
+	struct ane_engine *engine = &ane->engine;
+	const bool retry = requested || READ_ONCE(ane_params.recover);
+
+	WRITE_ONCE(engine->wedged, ane_engine_revive(ane, retry ? ANE_RECOVERY_ROUNDS : 0));
+	WRITE_ONCE(engine->recoveries, engine->recoveries + 1);
+	if (engine->wedged)
+		dev_err(ane->dev, "engine wedged: %s; write 1 to its reset file in sysfs to try again\n",
+			engine->wedged);
+}
+
+static void ane_engine_idle(struct ane_device *ane)
+{
+	/* A wedged engine may go on faulting, and would storm. */
+	if (!ane->engine.wedged)
+		ane_darts_mask(ane, false);
+	ane_power_put(ane);
+}
+
+static void ane_engine_note_failure(struct ane_device *ane, struct ane_job *job, int status)
+{
+	const bool cookie = dma_fence_begin_signalling();
+
+	if (status == -EFAULT)
+		ane_job_note_fault(job, ane_darts_fault_address(ane));
+	if (job->result.start_ns)
+		ane_dump_capture(job);
+	if (__ratelimit(&ane->engine.log_limit))
+		dev_warn(ane->dev, "job %llu of process %d %s; resetting the engine\n", job->id,
+			 job->client->pid, status == -EFAULT ? "caused a DART fault" :
+			 status == -ETIMEDOUT ? "timed out" : "failed");
+	dma_fence_end_signalling(cookie);
+}
+
+static int ane_engine_run_job(struct ane_device *ane, struct ane_job *job)
+{
+	struct ane_run run = {
+		.space = job->client->space,
+		.stream = &job->program->stream,
+		.slots[0] = ane_region_address(&job->program->block.region),
+		.timeout_ms = READ_ONCE(ane_params.job_timeout_ms),
+		.job = job,
+	};
+	int ret;
+
+	if (ane_job_producer_failed(job))
+		return -ECANCELED;
+	if (ane->engine.wedged)
+		return -EIO;
+	for (u32 i = 0; i < job->binding_count; i++)
+		run.slots[job->bindings[i].slot] = ane_binding_address(&job->bindings[i]);
+
+	ret = ane_engine_run(ane, &run);
+	job->result.engine_ticks = run.engine_ticks;
+	if (ret) {
+		ane_engine_note_failure(ane, job, ret);
+		ane_engine_recover(ane, false);
+	}
+	return ret;
+}
+
+static struct ane_job *ane_engine_next_job(struct ane_engine *engine)
+{
+	struct ane_job *job;
+
+	guard(spinlock)(&engine->lock);
+	if (engine->paused || list_empty(&engine->jobs))
+		return NULL;
+	job = list_first_entry(&engine->jobs, struct ane_job, link);
+	list_del(&job->link);
+	return job;
+}
+
+static void ane_engine_job_work(struct work_struct *work)
+{
+	struct ane_device *ane = container_of(work, struct ane_device, engine.job_work);
+	struct ane_job *job;
+
+	while ((job = ane_engine_next_job(&ane->engine))) {
+		ane_job_end(job, drm_dev_is_unplugged(&ane->drm) ? -ENODEV :
+								   ane_engine_run_job(ane, job));
+		cond_resched();
+	}
+	ane_engine_idle(ane);
+}
+
+void ane_engine_queue(struct ane_job *job)
+{
+	struct ane_engine *engine = &job->client->ane->engine;
+
+	scoped_guard(spinlock, &engine->lock)
+		list_add_tail(&job->link, &engine->jobs);
+	queue_work(engine->wq, &engine->job_work);
+}
+
+/*
+ * No other driver switches domains on this engine, so check that it works. The
+ * twin has other data at the same addresses: a switch that does not take gives a
+ * wrong result, and no fault.
+ */
+static bool ane_engine_can_switch(struct ane_device *ane)
+{
+	struct ane_engine *engine = &ane->engine;
+	int ret = ane_engine_selftest(ane, engine->twin);
+
+	if (!ret || ret == -EBADMSG) {
+		if (!ane_engine_selftest(ane, engine->selftest))
+			return !ret;
+	}
+	ane_engine_recover(ane, false);
+	return false;
+}
+
+static void ane_engine_test_work(struct work_struct *work)
+{
+	struct ane_device *ane = container_of(work, struct ane_device, engine.test_work);
+	struct ane_engine *engine = &ane->engine;
+	int ret = ane_engine_selftest(ane, engine->selftest);
+
+	if (ret) {
+		dev_warn(ane->dev, "the self-test failed (%pe); resetting the engine\n",
+			 ERR_PTR(ret));
+		ane_engine_recover(ane, false);
+	}
+	if (ane_params.isolate && !engine->wedged) {
+		ane->isolated = ane_engine_can_switch(ane);
+		if (!ane->isolated)
+			dev_warn(ane->dev, "switching address spaces does not work; clients share one\n");
+	}
+	ane_engine_idle(ane);
+	complete_all(&engine->tested);
+}
+
+/* Queues the start-up test. It cannot be part of probe, which keeps the DARTs on. */
+void ane_engine_test(struct ane_device *ane)
+{
+	queue_work(ane->engine.wq, &ane->engine.test_work);
+}
+
+static void ane_engine_reset_work(struct work_struct *work)
+{
+	struct ane_device *ane = container_of(work, struct ane_device, engine.reset_work);
+
+	if (!ane->engine.wedged)
+		return;
+	ane_engine_recover(ane, true);
+	ane_engine_idle(ane);
+}
+
+void ane_engine_reset(struct ane_device *ane)
+{
+	/* Behind a healthy engine's jobs, the work could wait for ever. */
+	if (!READ_ONCE(ane->engine.wedged))
+		return;
+	queue_work(ane->engine.wq, &ane->engine.reset_work);
+	flush_work(&ane->engine.reset_work);
+}
+
+/* For system sleep. The running job ends, and the others keep their places. */
+void ane_engine_pause(struct ane_device *ane, bool paused)
+{
+	struct ane_engine *engine = &ane->engine;
+
+	scoped_guard(spinlock, &engine->lock)
+		engine->paused = paused;
+	if (paused)
+		flush_workqueue(engine->wq);
+	scoped_guard(rwsem_write, &ane->darts.gate)
+		ane_spaces_hold(ane, paused || (ane->darts.faulted && ane->darts.untouchable));
+	if (!paused)
+		queue_work(engine->wq, &engine->job_work);
+}
+
+static void ane_engine_fini(void *data)
+{
+	struct ane_device *ane = data;
+	struct ane_engine *engine = &ane->engine;
+
+	destroy_workqueue(engine->wq);
+	complete_all(&engine->tested);
+	/* From here on the power can go without a callback. */
+	pm_runtime_get_noresume(ane->dev);
+	pm_runtime_barrier(ane->dev);
+	ane_engine_stop(ane);
+	pm_runtime_put_noidle(ane->dev);
+}
+
+int ane_engine_init(struct ane_device *ane)
+{
+	struct ane_engine *engine = &ane->engine;
+	struct ane_space *space;
+
+	spin_lock_init(&engine->lock);
+	INIT_LIST_HEAD(&engine->jobs);
+	INIT_WORK(&engine->job_work, ane_engine_job_work);
+	INIT_WORK(&engine->test_work, ane_engine_test_work);
+	INIT_WORK(&engine->reset_work, ane_engine_reset_work);
+	init_completion(&engine->tested);
+	ratelimit_state_init(&engine->log_limit, ANE_LOG_INTERVAL, ANE_LOG_BURST);
+	ratelimit_set_flags(&engine->log_limit, RATELIMIT_MSG_ON_RELEASE);
+
+	engine->selftest = ane_selftest_create(ane->kernel_space);
+	if (IS_ERR(engine->selftest))
+		return PTR_ERR(engine->selftest);
+	space = ane_space_create(ane);
+	if (IS_ERR(space))
+		return PTR_ERR(space);
+	engine->twin = ane_selftest_create(space);
+	ane_space_put(space);
+	if (IS_ERR(engine->twin))
+		return PTR_ERR(engine->twin);
+
+	engine->wq = alloc_ordered_workqueue("ane-engine", WQ_MEM_RECLAIM | WQ_HIGHPRI);
+	if (!engine->wq)
+		return -ENOMEM;
+	return devm_add_action_or_reset(ane->dev, ane_engine_fini, ane);
+}

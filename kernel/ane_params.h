@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+#ifndef ANE_PARAMS_H
+#define ANE_PARAMS_H
+
+#include <linux/types.h>
+
+enum {
+	ANE_UNSIZED_PRIVILEGED,
+	ANE_UNSIZED_IF_ISOLATED,
+	ANE_UNSIZED_ALWAYS,
+};
+
+struct ane_params {
+	unsigned int job_timeout_ms;
+	unsigned int allow_unsized;
+	unsigned int autosuspend_ms;
+	unsigned int boost_idle_ms;
+	unsigned int dvfs_level;
+	unsigned int spin_us;
+	bool isolate;
+	bool readonly_programs;
+	bool tolerate_overflow;
+	bool recover;
+};
+
+extern struct ane_params ane_params;
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+#ifndef ANE_POWER_H
+#define ANE_POWER_H
+
+#include <linux/types.h>
+
+#define ANE_MAX_POWER_WORDS 16
+
+struct ane_device;
+struct regmap;
+
+struct ane_power {
+	/* The state of the DARTs' domain and of each domain below it. Only ever read. */
+	struct {
+		struct regmap *pmgr;
+		u32 offset;
+	} words[ANE_MAX_POWER_WORDS];
+	unsigned int word_count;
+
+	/* The one runtime PM reference, which covers all queued work. */
+	bool held;
+};
+
+int ane_power_init(struct ane_device *ane);
+int ane_power_get(struct ane_device *ane);
+void ane_power_put(struct ane_device *ane);
+bool ane_power_is_on(struct ane_device *ane);
+bool ane_power_cut(struct ane_device *ane);
+
+#endif

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+#ifndef ANE_SCHED_H
+#define ANE_SCHED_H
+
+#include <drm/ane_drm.h>
+#include <drm/gpu_scheduler.h>
+
+#define ANE_PRIORITY_COUNT (DRM_ANE_PRIORITY_HIGH + 1)
+
+struct ane_device;
+struct ane_job;
+
+/* A client's jobs of one priority. They end in order. */
+struct ane_queue {
+	struct drm_sched_entity entity;
+	/* Of the jobs' fences. The number is under the client's submit lock. */
+	u64 context;
+	u64 seqno;
+
+	spinlock_t lock; /* guards the rest, and pushes to the entity */
+	/* The job that the backlog waits behind, or NULL. */
+	struct ane_job *head;
+	struct list_head backlog;
+	/* Once closed, the status of the jobs that will not run. */
+	int closed;
+};
+
+int ane_sched_init(struct ane_device *ane);
+int ane_queue_init(struct ane_queue *queue, struct ane_device *ane,
+		   enum drm_ane_priority priority);
+void ane_queue_push(struct ane_job *job);
+void ane_queue_close(struct ane_queue *queue, int status);
+
+#endif

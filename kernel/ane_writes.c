@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * A reservation object forgets a fence once it has signalled, and knows no
+ * ranges. This remembers which bytes a failed job left bad, so that a job that
+ * reads them fails too, however late it is submitted.
+ */
+
+#include <linux/dma-fence.h>
+#include <linux/slab.h>
+
+#include "ane_writes.h"
+
+static int ane_writes_reserve(struct ane_writes *writes, unsigned int count)
+{
+	struct ane_write *ranges;
+
+	if (count <= writes->capacity)
+		return 0;
+	ranges = krealloc_array(writes->ranges, 2 * count, sizeof(*ranges),
+				GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!ranges)
+		return -ENOMEM;
+	writes->ranges = ranges;
+	writes->capacity = 2 * count;
+	return 0;
+}
+
+static void ane_writes_append(struct ane_writes *writes, u64 start, u64 end,
+			      struct dma_fence *fence)
+{
+	writes->ranges[writes->count++] = (struct ane_write){ start, end, dma_fence_get(fence) };
+}
+
+/* Needs room for one more range, as it may split one. */
+static void ane_writes_cut(struct ane_writes *writes, u64 start, u64 end, bool only_ended)
+{
+	for (unsigned int i = writes->count; i--;) {
+		struct ane_write *range = &writes->ranges[i];
+
+		if (range->end <= start || range->start >= end ||
+		    (only_ended && !dma_fence_is_signaled(range->fence)))
+			continue;
+		if (range->start < start) {
+			if (range->end > end)
+				ane_writes_append(writes, end, range->end, range->fence);
+			range->end = start;
+		} else if (range->end > end) {
+			range->start = end;
+		} else {
+			dma_fence_put(range->fence);
+			*range = writes->ranges[--writes->count];
+		}
+	}
+}
+
+/* Into an empty set. Writes that have succeeded are left behind. */
+int ane_writes_copy(struct ane_writes *to, const struct ane_writes *from)
+{
+	int ret = ane_writes_reserve(to, from->count);
+
+	for (unsigned int i = 0; !ret && i < from->count; i++) {
+		const struct ane_write *range = &from->ranges[i];
+
+		if (dma_fence_get_status(range->fence) <= 0)
+			ane_writes_append(to, range->start, range->end, range->fence);
+	}
+	return ret;
+}
+
+int ane_writes_add(struct ane_writes *writes, u64 start, u64 end, struct dma_fence *fence)
+{
+	int ret = ane_writes_reserve(writes, writes->count + 2);
+
+	if (ret)
+		return ret;
+	ane_writes_cut(writes, start, end, false);
+	ane_writes_append(writes, start, end, fence);
+	return 0;
+}
+
+/* The CPU has written the range, so the jobs that did before no longer matter. */
+int ane_writes_forgive(struct ane_writes *writes, u64 start, u64 end)
+{
+	int ret = writes->count ? ane_writes_reserve(writes, writes->count + 1) : 0;
+
+	if (!ret)
+		ane_writes_cut(writes, start, end, true);
+	return ret;
+}
+
+void ane_writes_clear(struct ane_writes *writes)
+{
+	while (writes->count)
+		dma_fence_put(writes->ranges[--writes->count].fence);
+}
+
+void ane_writes_fini(struct ane_writes *writes)
+{
+	ane_writes_clear(writes);
+	kfree(writes->ranges);
+}
