@@ -12,8 +12,15 @@ constexpr std::uint32_t kPePatch = 0x2c, kSourceConfig = 0x13800, kSourceFormat 
 constexpr std::uint32_t kDestinationFormat = 0x17818, kResultConfig = 0x4830, kMacConfig = 0xc804;
 constexpr std::uint32_t kSourceChannelStride = 0x480c;
 constexpr std::uint32_t kBypass = 4, kTable = 2, kHalfPrecision = 2;
-// Wide rows pass through L2 in strips. This is the narrowest that Apple's compilers use.
-constexpr std::uint32_t kNarrowestStrip = 128;
+
+// Wide rows pass through L2 in strips. Apple's compilers have been seen to use strips of 32
+// pixels; a task whose unit of work is narrower still gets the benefit of the doubt.
+std::uint32_t narrowest_strip(const isa::Task& task) {
+  const std::uint32_t unit = task.get(Field::kCfgTaskType) == 0
+                                 ? 128U >> task.get(Field::kCfgShapeMax)
+                                 : 1U << task.get(Field::kPePatchWidthLog2);
+  return std::min(unit, 32U);
+}
 
 bool loads_weights(const isa::Task& task) {
   for (unsigned core = 0; core < isa::kCoreCount; ++core) {
@@ -27,8 +34,8 @@ std::string_view source_dma_hang(const isa::Task& task) {
   if (task.get_register(kSourceFormat) == 0) return "the source format is 0";
   const bool one_column = (task.get(Field::kSrc1Broadcast) & 1) != 0;
   const std::uint32_t element = task.get(Field::kSrc1Element) == kHalfPrecision ? 2 : 1;
-  const std::uint32_t row = element * (one_column ? 1 : task.get(Field::kInWidth));
-  if (task.get_register(kSourceChannelStride) < std::min(row, kNarrowestStrip)) {
+  const std::uint32_t row = one_column ? 1 : task.get(Field::kInWidth);
+  if (task.get_register(kSourceChannelStride) < element * std::min(row, narrowest_strip(task))) {
     return "the source's channel stride in L2 is shorter than a row";
   }
   return {};
