@@ -106,7 +106,6 @@ class Engine::State {
   }
 
   const Half* load(const isa::Operand& operand, Memory& memory, Buffer<Half>& buffer) {
-    if (operand.chained()) std::swap(buffer, result_);
     const std::size_t elements = operand.shape.elements();
     Half* dense = buffer.reserve(elements);
     if (operand.dram) {
@@ -114,6 +113,8 @@ class Engine::State {
       if (operand.l2) l2_.write(operand, dense);
     } else if (operand.l2) {
       l2_.read(space_, operand, dense);
+    } else {
+      std::copy_n(result_.data(), elements, dense);
     }
     for (std::size_t i = 0; operand.relu && i < elements; ++i) {
       if (dense[i] & isa::kHalfSign) dense[i] = 0;

@@ -107,22 +107,12 @@ class Interpreter {
     }
   }
 
-  void check_h14_records() const {
-    for (const Task::Record& record : task_.records()) {
-      const std::uint32_t word = task_.words()[record.position];
-      if (word >> 31) continue;
-      const bool has_slot = word >> 29 & 1;
-      if ((word & (has_slot ? 0x40600000 : 0x7FE00000)) != 0 ||
-          (has_slot && !task_.table().index_of(address_record(record.addresses.front())))) {
-        throw UnsupportedMode(task_.index(), "record",
-                              fmt::format("the meaning of {:#010x} is not known", word));
-      }
-    }
-  }
-
   void check_common() {
     require_known_bits(header(0), kMaxHeaderWords);
-    if (!h13_) check_h14_records();
+    if (const auto record = task_.unknown_record()) {
+      throw UnsupportedMode(task_.index(), "record",
+                            fmt::format("the meaning of {:#010x} is not known", *record));
+    }
     require_known_bits("common");
     require_known_bits("l2");
     require_clear({kTaskSkip, kTaskQueueDisable, kTaskExceptions, kTaskDebugExceptions,

@@ -136,6 +136,20 @@ std::vector<Task::Record> Task::records() const {
   return records;
 }
 
+std::optional<std::uint32_t> Task::unknown_record() const {
+  std::optional<std::uint32_t> unknown;
+  if (generation_ == Generation::kH13) return unknown;
+  for_each_write([&](std::size_t start, const RecordWord& record, std::size_t, std::uint32_t) {
+    const std::uint32_t word = words_[start];
+    const std::uint32_t reserved = record.has_slot ? 0x40600000 : 0x7FE00000;
+    if ((word & kMaskedRecord) != 0) return;
+    if ((word & reserved) != 0 ||
+        (record.has_slot && !table_->index_of(address_record(record.address))))
+      unknown = word;
+  });
+  return unknown;
+}
+
 std::span<const std::uint8_t> Task::bytes() const {
   return {reinterpret_cast<const std::uint8_t*>(words_.data()), 4 * words_.size()};
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -51,6 +52,8 @@ class Task {
 
   unsigned header_words() const;
   std::vector<Record> records() const;
+  // An H14 record word with reserved bits set, or that gives a slot to anything but a base.
+  std::optional<std::uint32_t> unknown_record() const;
   std::span<const std::uint32_t> words() const { return words_; }
   std::span<const std::uint8_t> bytes() const;
 
