@@ -4,6 +4,7 @@ format_sources = files(
   'foreign.cpp',
   'hwx_reader.cpp',
   'hwx_writer.cpp',
+  'npy.cpp',
   'program.cpp',
   'shared_bytes.cpp',
 )

@@ -21,6 +21,9 @@ enum class ErrorCode {
   kPermission,
   kTimeout,
   kDeviceFault,
+  kDeviceHang,
+  kDeviceFailed,
+  kBusy,
   kCancelled,
   kInternal,
 };

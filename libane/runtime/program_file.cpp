@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT
+#include "libane/runtime/program_file.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "libane/runtime/text.hpp"
+
+namespace ane::runtime {
+namespace {
+
+constexpr off_t kMapFrom = 32 << 20;
+// How long the writer of a named pipe has to open it.
+constexpr int kWriterWaitMs = 2000;
+
+}  // namespace
+
+FileBytes::FileBytes(const std::string& path) {
+  UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat status = {};
+  if (!file || fstat(file.get(), &status) != 0) {
+    throw system_error(errno, "cannot read " + quote(path));
+  }
+  if (S_ISREG(status.st_mode) && status.st_size >= kMapFrom) {
+    auto mapping = std::make_shared<Mapping>(Mapping::shared(file.get(), 0, status.st_size, false));
+    const std::span<const std::uint8_t> view = mapping->bytes();
+    bytes_ = {std::move(mapping), view};
+    mapped_file_ = std::move(file);
+    return;
+  }
+  if (S_ISFIFO(status.st_mode)) {
+    pollfd event = {file.get(), POLLIN, 0};
+    poll(&event, 1, kWriterWaitMs);
+  }
+  bytes_ = format::SharedBytes::from_file(path);
+}
+
+void FileBytes::copy(std::span<const std::uint8_t> part, std::uint8_t* to) const {
+  const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(part.data()) -
+                               reinterpret_cast<std::uintptr_t>(bytes_.data());
+  if (!mapped_file_ || offset >= bytes_.size()) {
+    if (!part.empty()) std::memcpy(to, part.data(), part.size());
+    return;
+  }
+  for (std::size_t done = 0; done < part.size();) {
+    const ssize_t count =
+        pread(mapped_file_.get(), to + done, part.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) throw Error(ErrorCode::kIo, "the program's file shrank while it was read");
+    if (count < 0 && errno != EINTR) throw system_error(errno, "cannot read the program's weights");
+    if (count > 0) done += count;
+  }
+}
+
+format::Program parse_program(const FileBytes& file, const std::string& path) {
+  try {
+    return format::load_program(file.bytes());
+  } catch (const Error& error) {
+    throw Error(error.code(), printable(path) + ": " + printable(error.what()));
+  }
+}
+
+}  // namespace ane::runtime

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "libane/runtime/device.hpp"
+
+namespace ane::runtime {
+
+// A set of bytes, for a handful of ranges.
+class RangeSet {
+ public:
+  bool overlaps(Range range) const {
+    return std::any_of(ranges_.begin(), ranges_.end(),
+                       [&](Range member) { return overlap(member, range); });
+  }
+
+  void add(Range range) {
+    remove(range);
+    ranges_.push_back(range);
+  }
+
+  void remove(Range range) {
+    for (std::size_t i = ranges_.size(); i-- > 0;) {
+      const Range old = ranges_[i];
+      if (!overlap(old, range)) continue;
+      ranges_[i] = ranges_.back();
+      ranges_.pop_back();
+      if (old.offset < range.offset) ranges_.push_back({old.offset, range.offset - old.offset});
+      if (old.end() > range.end()) ranges_.push_back({range.end(), old.end() - range.end()});
+    }
+  }
+
+ private:
+  static bool overlap(Range a, Range b) {
+    return std::max(a.offset, b.offset) < std::min(a.end(), b.end());
+  }
+
+  std::vector<Range> ranges_;
+};
+
+}  // namespace ane::runtime

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "libane/format/program.hpp"
+
+// Matches the tensor files on a command line with a program's ports.
+namespace ane::tools {
+
+// With no name, the only one.
+const format::Procedure& select_procedure(const format::Program& program,
+                                          const std::optional<std::string>& name);
+
+// A path for each port of that direction, in slot order. Each word is NAME=FILE, or a file for the
+// first port that is left.
+std::vector<std::string> assign_files(const format::Procedure& procedure,
+                                      format::Direction direction,
+                                      std::span<const std::string> words);
+
+// Lines to end an error with, which list the ports.
+std::string expected_ports(const format::Procedure& procedure);
+
+// A .npy file or raw elements, as a dense tensor of the port's type. "-" is standard input.
+format::SharedBytes read_input(const std::string& path, const format::Port& port);
+
+}  // namespace ane::tools
