@@ -27,9 +27,9 @@ DeviceInfo emulator_info() {
   info.driver.slot_count = isa::kSlotCount;
   info.driver.max_tasks = ANE_MAX_TASKS;
   info.driver.max_programs = 1024;
-  info.driver.max_queued_jobs = 256;
-  info.driver.max_submit_jobs = 64;
-  info.driver.max_syncs = 64;
+  info.driver.max_queued_jobs = 512;
+  info.driver.max_submit_jobs = 256;
+  info.driver.max_syncs = 32;
   info.driver.max_stream_size = ANE_MAX_STREAM_SIZE;
   info.driver.address_space_size = 0xE0000000;
   return info;

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "libane/isa/error.hpp"
 #include "libane/runtime/half_rows.hpp"
