@@ -7,3 +7,27 @@ if not meson.is_cross_build() and not get_option('vm').disabled()
          args: [files('rig_test.py'), group], suite: 'vm', timeout: 1800)
   endforeach
 endif
+
+# The driver's tests that load and bind it, or put the machine to sleep.
+executable(
+  'driver_test',
+  files('endurance_test.cpp', 'lifetime_test.cpp', 'module.cpp', 'power_test.cpp'),
+  dependencies: uapi_support_dep, override_options: test_options, build_by_default: false,
+)
+
+# Each boot runs several suites. Those that need another kernel or tree are left to another boot.
+if not meson.is_cross_build() and not get_option('vm').disabled()
+  debug_t6001 = ['--soc', 't6001', '--tree', 'clock', '--kernel', 'debug']
+  foreach name, boot : {
+    'uapi-t8103': ['tests/uapi/uapi_test', '*', []],
+    'uapi-t6001-debug': ['tests/uapi/uapi_test', '*', debug_t6001],
+    'driver-t8103': ['tests/vm/driver_test', '-Clock.*:AllocationFailure.*', ['--no-tools']],
+    'driver-t6001-debug': ['tests/vm/driver_test', '-NoClock.*:Cycles.*',
+                           debug_t6001 + ['--no-tools']],
+  }
+    test(name, find_program('../../vm/run'), suite: 'vm', timeout: 1800,
+         args: boot[2] + ['--timeout', '900', '--target', boot[0], '--',
+                          meson.project_source_root() / 'build/arm64' / boot[0],
+                          '--gtest_filter=' + boot[1]])
+  endforeach
+endif

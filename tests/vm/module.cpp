@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+#include "tests/vm/module.hpp"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+namespace ane::uapi {
+namespace {
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+void load_module(const std::string& parameters) {
+  const Fd file(setting("ANE_MODULE"), O_RDONLY);
+  checked(syscall(SYS_finit_module, file.get(), parameters.c_str(), 0), "insmod");
+}
+
+int try_unload_module() {
+  if (!model::present()) skip("needs the virtual Mac");
+  return syscall(SYS_delete_module, "ane", O_NONBLOCK) < 0 ? errno : 0;
+}
+
+void unload_module() {
+  int error = 0;
+  eventually([&] { return (error = try_unload_module()) != EWOULDBLOCK; });
+  check(error, "rmmod");
+}
+
+Cleanup reload_with(const std::string& parameters) {
+  unload_module();
+  load_module(parameters);
+  return Cleanup([] {
+    if (exists("/sys/module/ane")) unload_module();
+    load_module();
+  });
+}
+
+std::string bound_device() {
+  const auto devices = glob(kDriverDirectory + "*.*");
+  return devices.empty() ? "" : devices[0].substr(kDriverDirectory.size());
+}
+
+bool powers_off() {
+  return eventually([] { return model::status("domains_on") == 0; });
+}
+
+bool on_debug_kernel() { return setting("ANE_VM_KERNEL") == "debug"; }
+
+Cleanup allow_allocation_failures() {
+  if (!on_debug_kernel()) skip("needs the debug kernel");
+  const auto set_all = [](const std::string& name, const std::string& value) {
+    for (const auto& path : glob("/sys/kernel/debug/fail*/" + name)) write_file(path, value);
+  };
+  set_all("verbose", "0");
+  set_all("ignore-gfp-wait", "N");
+  set_all("ignore-gfp-highmem", "N");
+  set_all("min-order", "0");
+  return Cleanup([set_all] { set_all("ignore-gfp-wait", "Y"); });
+}
+
+bool fail_nth(int n, const std::function<void()>& action) {
+  const Fd control("/proc/thread-self/fail-nth", O_RDWR);
+  const std::string count = std::to_string(n);
+  std::array<char, 16> left{};
+  checked(write(control.get(), count.data(), count.size()), "arm fail-nth");
+  action();
+  // If this read is itself the nth, the action was not hit.
+  const bool hit = pread(control.get(), left.data(), left.size(), 0) > 0 && left[0] == '0';
+  while (write(control.get(), "0", 1) < 0) {
+  }
+  return hit;
+}
+
+int amount(int brief, int full) { return setting("ANE_SOAK") == "full" ? full : brief; }
+
+}  // namespace ane::uapi
