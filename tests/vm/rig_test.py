@@ -12,7 +12,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(CHECKOUT))
-from vm.launcher import cache, linux, tree  # noqa: E402
+from vm.launcher import cache, linux, tree, verdict  # noqa: E402
 
 UNAVAILABLE, TIMED_OUT, FAILED = 77, 124, 125
 
@@ -72,6 +72,19 @@ class Host(WithScratch):
         source.write_text("moved on\n")
         with self.assertRaisesRegex(cache.Failure, "ours.patch no longer applies.*ANE_LINUX_SRC"):
             linux.apply_patches(self.scratch, [patch])
+
+    def test_the_verdict_finds_leaks_and_alarms_in_mid_line(self):
+        def problems(**files):
+            for name, text in files.items():
+                (self.scratch / name).write_text(text)
+            return "\n".join(verdict.problems(self.scratch, self.scratch))
+
+        known = "unreferenced object 0xffff000001 (size 128):\n apple_dart_of_xlate+0x10\n"
+        self.assertEqual(problems(finished="", leaks=known, console="[ 1.0] ane: hung\n"), "")
+        self.assertRegex(problems(leaks=known + "unreferenced object:\n 0xffff800078878020\n",
+                                  symbols="ffff800078878000 t probe\t[rogue]\n"),
+                         r"(?s)1 leaked.*probe\+0x20 \[rogue\]")
+        self.assertIn("KASAN", problems(console="text[    2.5] BUG: KASAN: use-after-free\n"))
 
     def test_overlays_keep_existing_phandles(self):
         def get(file, node, name):
