@@ -129,8 +129,9 @@ static int ane_buffer_open(struct drm_gem_object *obj, struct drm_file *file)
 		ane_mapping_put(mapping);
 		return ret;
 	}
-	guard(spinlock)(&buffer->lock);
+	spin_lock(&buffer->lock);
 	list_add(&mapping->link, &buffer->mappings);
+	spin_unlock(&buffer->lock);
 	return 0;
 }
 
@@ -341,10 +342,11 @@ int ane_ioctl_buffer_end_access(struct drm_device *drm, void *data, struct drm_f
 	if (IS_ERR(obj))
 		return PTR_ERR(obj);
 	if (args->flags & DRM_ANE_ACCESS_WRITE) {
+		const u64 end = args->size ? args->offset + args->size : obj->size;
+
 		ret = dma_resv_lock_interruptible(obj->resv, NULL);
 		if (!ret) {
-			ret = ane_writes_forgive(&to_ane_buffer(obj)->writes, args->offset,
-						 args->size ? args->offset + args->size : obj->size);
+			ret = ane_writes_forgive(&to_ane_buffer(obj)->writes, args->offset, end);
 			dma_resv_unlock(obj->resv);
 		}
 	}

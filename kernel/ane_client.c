@@ -58,15 +58,9 @@ static int ane_client_init(struct ane_client *client)
 int ane_client_open(struct drm_device *drm, struct drm_file *file)
 {
 	struct ane_device *ane = to_ane(drm);
-	struct ane_client *client;
+	struct ane_client *client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	int idx, ret;
 
-	/* The start-up test decides whether clients get address spaces of their own. */
-	ret = wait_for_completion_killable(&ane->engine.tested);
-	if (ret)
-		return ret;
-
-	client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	if (!client)
 		return -ENOMEM;
 	kref_init(&client->ref);
@@ -80,8 +74,12 @@ int ane_client_open(struct drm_device *drm, struct drm_file *file)
 	spin_lock_init(&client->lock);
 	INIT_LIST_HEAD(&client->unfinished);
 
-	ret = -ENODEV;
-	if (drm_dev_enter(drm, &idx)) {
+	/* The start-up test decides whether clients get address spaces of their own. */
+	if (wait_for_completion_killable(&ane->engine.tested)) {
+		ret = -EINTR;
+	} else if (!drm_dev_enter(drm, &idx)) {
+		ret = -ENODEV;
+	} else {
 		ret = ane_client_init(client);
 		drm_dev_exit(idx);
 	}

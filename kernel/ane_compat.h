@@ -6,7 +6,7 @@
 #include <linux/device.h>
 
 #include <drm/gpu_scheduler.h>
-#if __has_include(<drm/drm_timeout.h>)
+#ifdef ANE_HAS_DRM_TIMEOUT_H
 #include <drm/drm_timeout.h>
 #else
 #include <drm/drm_utils.h>

@@ -50,31 +50,34 @@ void ane_engine_stop(struct ane_device *ane)
 
 static void ane_engine_begin(struct ane_engine *engine, struct ane_job *job)
 {
-	guard(spinlock)(&engine->lock);
+	spin_lock(&engine->lock);
 	job->result.start_ns = ktime_get_ns();
 	engine->running_since = job->result.start_ns;
+	spin_unlock(&engine->lock);
 	trace_ane_job_start(job);
 }
 
 static void ane_engine_account(struct ane_engine *engine, struct ane_job *job)
 {
-	guard(spinlock)(&engine->lock);
+	spin_lock(&engine->lock);
 	job->result.end_ns = ktime_get_ns();
 	atomic64_add(job->result.end_ns - engine->running_since, &job->client->engine_ns);
 	engine->busy_ns += job->result.end_ns - engine->running_since;
 	engine->running_since = 0;
 	engine->job_count++;
+	spin_unlock(&engine->lock);
 }
 
 void ane_engine_totals(struct ane_device *ane, u64 *busy_ns, u64 *job_count)
 {
 	struct ane_engine *engine = &ane->engine;
 
-	guard(spinlock)(&engine->lock);
+	spin_lock(&engine->lock);
 	*busy_ns = engine->busy_ns;
 	if (engine->running_since)
 		*busy_ns += ktime_get_ns() - engine->running_since;
 	*job_count = engine->job_count;
+	spin_unlock(&engine->lock);
 }
 
 /* After an error the engine may still be running, until it is recovered. */
@@ -214,13 +217,14 @@ static int ane_engine_run_job(struct ane_device *ane, struct ane_job *job)
 
 static struct ane_job *ane_engine_next_job(struct ane_engine *engine)
 {
-	struct ane_job *job;
+	struct ane_job *job = NULL;
 
-	guard(spinlock)(&engine->lock);
-	if (engine->paused || list_empty(&engine->jobs))
-		return NULL;
-	job = list_first_entry(&engine->jobs, struct ane_job, link);
-	list_del(&job->link);
+	spin_lock(&engine->lock);
+	if (!engine->paused && !list_empty(&engine->jobs)) {
+		job = list_first_entry(&engine->jobs, struct ane_job, link);
+		list_del(&job->link);
+	}
+	spin_unlock(&engine->lock);
 	return job;
 }
 

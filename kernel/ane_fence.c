@@ -26,8 +26,9 @@ static void ane_fence_release(struct dma_fence *fence)
 {
 	dma_fence_free(fence);
 	/* The module's exit waits for this reader. */
-	guard(rcu)();
+	rcu_read_lock();
 	module_put(THIS_MODULE);
+	rcu_read_unlock();
 }
 #endif
 

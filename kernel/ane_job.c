@@ -185,7 +185,7 @@ static struct ane_job *ane_job_find(struct ane_client *client, u64 id,
 {
 	struct ane_job *job;
 
-	guard(spinlock)(&client->lock);
+	lockdep_assert_held(&client->lock);
 	list_for_each_entry(job, &client->unfinished, client_link) {
 		if (job->id == id) {
 			kref_get(&job->ref);
@@ -206,13 +206,16 @@ static struct ane_job *ane_job_find(struct ane_client *client, u64 id,
 
 int ane_ioctl_job_wait(struct drm_device *drm, void *data, struct drm_file *file)
 {
+	struct ane_client *client = file->driver_priv;
 	const struct drm_ane_job_wait *args = data;
 	struct drm_ane_job_result result;
 	struct ane_job *job;
 
 	if (args->flags || !ane_element_size_ok(sizeof(result), args->result_size))
 		return -EINVAL;
-	job = ane_job_find(file->driver_priv, args->id, &result);
+	spin_lock(&client->lock);
+	job = ane_job_find(client, args->id, &result);
+	spin_unlock(&client->lock);
 	if (IS_ERR(job))
 		return PTR_ERR(job);
 	if (job) {

@@ -142,7 +142,8 @@ int ane_ioctl_submit(struct drm_device *drm, void *data, struct drm_file *file)
 	if (ane_is_wedged(drm))
 		return -ECANCELED;
 
-	program = ane_program_alloc(file->driver_priv, max_t(u32, args->tsk_size, args->td_size), 1);
+	program = ane_program_alloc(file->driver_priv, max_t(u32, args->tsk_size, args->td_size),
+				    1);
 	if (IS_ERR(program))
 		return PTR_ERR(program);
 	ret = ane_legacy_fill(program, args, file);

@@ -5,6 +5,9 @@
 #include "ane_clock.h"
 #include "ane_params.h"
 
+#define ANE_PARAM_MAX_MS	600000
+#define ANE_PARAM_MAX_SPIN_US	10000
+
 struct ane_params ane_params = {
 	.job_timeout_ms = 2000,
 	.autosuspend_ms = 1500,
@@ -17,32 +20,43 @@ struct ane_params ane_params = {
 	.recover = true,
 };
 
-#define ANE_RANGED_PARAM(name, low, high, mode)						\
-static int ane_set_##name(const char *text, const struct kernel_param *kp)		\
-{											\
-	return param_set_uint_minmax(text, kp, low, high);				\
-}											\
-module_param_call(name, ane_set_##name, param_get_uint, &ane_params.name, mode)
+static int ane_param_set(const char *text, const struct kernel_param *kp)
+{
+	if (kp->arg == &ane_params.job_timeout_ms)
+		return param_set_uint_minmax(text, kp, 1, ANE_PARAM_MAX_MS);
+	if (kp->arg == &ane_params.allow_unsized)
+		return param_set_uint_minmax(text, kp, 0, ANE_UNSIZED_ALWAYS);
+	if (kp->arg == &ane_params.dvfs_level)
+		return param_set_uint_minmax(text, kp, 0, ANE_CLOCK_MAX_LEVEL);
+	if (kp->arg == &ane_params.spin_us)
+		return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_SPIN_US);
+	return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_MS);
+}
 
-ANE_RANGED_PARAM(job_timeout_ms, 1, 600000, 0644);
+static const struct kernel_param_ops ane_param_ops = {
+	.set = ane_param_set,
+	.get = param_get_uint,
+};
+
+module_param_cb(job_timeout_ms, &ane_param_ops, &ane_params.job_timeout_ms, 0644);
 MODULE_PARM_DESC(job_timeout_ms, "Time limit of a job, 1 to 600000 ms (default 2000)");
 
-ANE_RANGED_PARAM(allow_unsized, 0, ANE_UNSIZED_ALWAYS, 0644);
+module_param_cb(allow_unsized, &ane_param_ops, &ane_params.allow_unsized, 0644);
 MODULE_PARM_DESC(allow_unsized,
 		 "Who may run programs that cannot be sized: 0 CAP_SYS_RAWIO (default), 1 everyone if clients are isolated, 2 everyone");
 
-ANE_RANGED_PARAM(autosuspend_ms, 0, 600000, 0444);
+module_param_cb(autosuspend_ms, &ane_param_ops, &ane_params.autosuspend_ms, 0444);
 MODULE_PARM_DESC(autosuspend_ms, "Idle time before the power goes off (default 1500)");
 
-ANE_RANGED_PARAM(boost_idle_ms, 0, 10000, 0644);
+module_param_cb(boost_idle_ms, &ane_param_ops, &ane_params.boost_idle_ms, 0644);
 MODULE_PARM_DESC(boost_idle_ms,
 		 "Hold the CPUs at full speed until this long after a job; 0 never does (default 100)");
 
-ANE_RANGED_PARAM(dvfs_level, 0, ANE_CLOCK_MAX_LEVEL, 0644);
+module_param_cb(dvfs_level, &ane_param_ops, &ane_params.dvfs_level, 0644);
 MODULE_PARM_DESC(dvfs_level,
 		 "Clock level, where the device tree has the windows; 0 leaves the clock alone (default 5)");
 
-ANE_RANGED_PARAM(spin_us, 0, 10000, 0644);
+module_param_cb(spin_us, &ane_param_ops, &ane_params.spin_us, 0644);
 MODULE_PARM_DESC(spin_us, "Poll a job for this long before sleeping between polls (default 100)");
 
 module_param_named(isolate, ane_params.isolate, bool, 0444);

@@ -130,7 +130,8 @@ static int ane_program_from_user(struct ane_program *program, struct drm_ane_pro
 	for (u32 i = 0; i < args->constant_count; i++) {
 		struct ane_binding binding;
 
-		ret = ane_binding_from_user(&binding, file, args->constants, args->constant_size, i);
+		ret = ane_binding_from_user(&binding, file, args->constants, args->constant_size,
+					    i);
 		if (!ret)
 			ret = ane_program_add_constant(program, binding);
 		if (ret)

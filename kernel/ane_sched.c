@@ -46,10 +46,11 @@ void ane_queue_push(struct ane_job *job)
 	kref_get(&job->ref);
 	atomic_inc(&job->client->ane->scheduled_jobs);
 
-	guard(spinlock)(&queue->lock);
+	spin_lock(&queue->lock);
 	list_add_tail(&job->link, &queue->backlog);
 	if (!queue->head)
 		ane_queue_advance(queue);
+	spin_unlock(&queue->lock);
 }
 
 /* The scheduler is shown one dependency at a time, so a killed job waits for none. */
@@ -75,9 +76,10 @@ static struct dma_fence *ane_sched_run_job(struct drm_sched_job *base)
 	job->dispatched = true;
 	ane_engine_queue(job);
 
-	guard(spinlock)(&queue->lock);
+	spin_lock(&queue->lock);
 	if (!queue->closed)
 		ane_queue_advance(queue);
+	spin_unlock(&queue->lock);
 	return dma_fence_get(job->fence);
 }
 
@@ -96,9 +98,10 @@ static void ane_sched_retire(struct ane_job *job)
 	ane_job_put(job);
 
 	/* The module's exit waits for this reader. */
-	guard(rcu)();
+	rcu_read_lock();
 	if (atomic_dec_and_test(&ane->scheduled_jobs))
 		wake_up_var(&ane->scheduled_jobs);
+	rcu_read_unlock();
 }
 
 static void ane_sched_free_job(struct drm_sched_job *base)

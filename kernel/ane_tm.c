@@ -143,7 +143,8 @@ static int ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 		tm_write(ane, TQ_A_BAR(TM_QUEUE, slot), run->slots[slot]);
 	tm_write(ane, TQ_B_SIZE(TM_QUEUE), size);
 	tm_write(ane, TQ_B_ADDR(TM_QUEUE), run->slots[0]);
-	tm_write(ane, TQ_A_NID(TM_QUEUE), FIELD_PREP(TQ_NID_NETWORK, ANE_NETWORK_ID) | TQ_NID_VALID);
+	tm_write(ane, TQ_A_NID(TM_QUEUE),
+		 FIELD_PREP(TQ_NID_NETWORK, ANE_NETWORK_ID) | TQ_NID_VALID);
 
 	ret = ane_tm_discard_events(ane);
 	if (ret)

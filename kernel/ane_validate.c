@@ -7,9 +7,11 @@
  * nothing here may rely on an earlier check having passed.
  */
 #ifdef __KERNEL__
+#include <linux/build_bug.h>
 #include <linux/sched.h>
 #include <linux/string.h>
 #else
+#include <assert.h>
 #include <stdbool.h>
 #include <string.h>
 #define cond_resched() ((void)0)
@@ -22,12 +24,12 @@
 #define TABLE_BYTES		128
 /* Bounds on the time spent following L2, in lines. A row costs ROW_COST more. */
 #define L2_ROW_COST		8
-#define L2_TENSOR_BUDGET	(1ull << 23)
-#define L2_PROGRAM_BUDGET	(1ull << 31)
+#define L2_TENSOR_BUDGET	0x800000
+#define L2_PROGRAM_BUDGET	0x80000000
 
 #define END(array)		(*(&(array) + 1))
 
-enum port { SRC1, SRC2, DST, WEIGHTS, PORT_COUNT };
+enum port_id { SRC1, SRC2, DST, WEIGHTS, PORT_COUNT };
 
 struct shape {
 	__u32 g, c, h, w;
@@ -52,7 +54,7 @@ struct validator {
 	__u8 l2_written[ANE_L2_SIZE / L2_LINE];
 };
 
-_Static_assert(sizeof(struct validator) <= ANE_VALIDATE_SCRATCH, "scratch is too small");
+static_assert(sizeof(struct validator) <= ANE_VALIDATE_SCRATCH, "scratch is too small");
 
 static __u32 bits(__u32 word, unsigned int high, unsigned int low)
 {
@@ -132,7 +134,7 @@ static bool is_h14(const struct validator *v)
 
 /* Sizing a task's accesses */
 
-static void touch(struct validator *v, enum port port, __u32 reg, __u64 start, __u64 end)
+static void touch(struct validator *v, enum port_id port, __u32 reg, __u64 start, __u64 end)
 {
 	__u32 index = v->slots[port];
 	struct drm_ane_slot *slot;
@@ -162,7 +164,7 @@ static void touch(struct validator *v, enum port port, __u32 reg, __u64 start, _
 	slot->flags |= DRM_ANE_SLOT_WRITE;
 }
 
-static void size_dma(struct validator *v, enum port port, struct shape s)
+static void size_dma(struct validator *v, enum port_id port, struct shape s)
 {
 	const __u32 first = port == SRC1 ? R_SRC1 : port == SRC2 ? R_SRC2 : R_DST;
 	const __u32 format = word(v, port == DST ? R_DST_FORMAT : R_SRC1_FORMAT + port);
@@ -247,7 +249,7 @@ static bool has_source2(__u32 type)
 	return type == TASK_PE2 || type == TASK_GAIN || type == TASK_REDUCE2;
 }
 
-static bool uses_dma(struct validator *v, enum port port)
+static bool uses_dma(struct validator *v, enum port_id port)
 {
 	const __u32 place = field(v, port == DST ? R_L2_RESULT_CFG : R_L2_SRC_CFG, 1, 0);
 
@@ -430,7 +432,7 @@ static void check_ne_mode(struct validator *v)
 		require_known(v, (word(v, R_KERNEL_CFG) & 0x407) == ELEMENT_FP16, R_KERNEL_CFG);
 }
 
-static void check_format(struct validator *v, enum port port)
+static void check_format(struct validator *v, enum port_id port)
 {
 	const __u32 reg = port == DST ? R_DST_FORMAT : R_SRC1_FORMAT + port;
 	const __u32 l2_cfg = port == DST ? R_L2_RESULT_CFG : R_L2_SRC_CFG;
@@ -456,8 +458,9 @@ static void check_format(struct validator *v, enum port port)
 		require_known(v, (format == FORMAT_FP16_SRC2 || format == FORMAT_FP16) &&
 			      field(v, R_SRC1_FORMAT, 27, 24) <= 1, reg);
 	else
-		require_known(v, format == FORMAT_FP16 || (format == FORMAT_FP16_BY_8 &&
-			      field(v, l2_cfg, 1, 0) == PLACE_DMA), reg);
+		require_known(v, format == FORMAT_FP16 ||
+			      (format == FORMAT_FP16_BY_8 && field(v, l2_cfg, 1, 0) == PLACE_DMA),
+			      reg);
 }
 
 static void check_mode(struct validator *v, __u32 type)
@@ -488,7 +491,7 @@ static void check_task(struct validator *v)
 	check_mode(v, type);
 	size_weights(v);
 	if (v->unsized) {
-		for (enum port port = SRC1; port <= DST; port++)
+		for (enum port_id port = SRC1; port <= DST; port++)
 			if (port == DST ? writes : reads && uses_dma(v, port))
 				touch(v, port, port == DST ? R_DST_CFG : R_SRC1_CFG, 0, 0);
 		return;

@@ -5,6 +5,11 @@
 
 #include <linux/types.h>
 
+/* Not every file that includes this uses every table. */
+#ifndef __maybe_unused
+#define __maybe_unused
+#endif
+
 #define ANE_CORES		16
 #define ANE_SIDE_CHANNELS	4
 #define ANE_L2_SIZE		(2u << 20)
@@ -58,7 +63,7 @@ struct ane_reg_range {
 	__u8 first;
 };
 
-static const struct ane_reg_range ane_h13_ranges[] = {
+static const struct ane_reg_range ane_h13_ranges[] __maybe_unused = {
 	{ 0x00000, 16, R_IN_DIM },
 	{ 0x04800, 18, R_L2_CONTROL },
 	{ 0x08800, 4, R_PE_CFG },
@@ -77,7 +82,7 @@ static const struct ane_reg_range ane_h13_ranges[] = {
 };
 
 /* The high words of the bases are absent: only an address record may set them, to 0. */
-static const struct ane_reg_range ane_h14_ranges[] = {
+static const struct ane_reg_range ane_h14_ranges[] __maybe_unused = {
 	{ 0x0000, 7, R_IN_DIM },
 	{ 0x001c, 1, R_OCG },
 	{ 0x0020, 9, R_CONV_CFG },
@@ -112,7 +117,7 @@ struct ane_reg_value {
 };
 
 /* What an H14 task finds in the registers that it does not write; the rest are 0. */
-static const struct ane_reg_value ane_h14_defaults[] = {
+static const struct ane_reg_value ane_h14_defaults[] __maybe_unused = {
 	{ R_IN_DEPTH, 1 },
 	{ R_OUT_DEPTH, 1 },
 	{ R_CH_CFG, 0x2a },
@@ -122,7 +127,7 @@ static const struct ane_reg_value ane_h14_defaults[] = {
 };
 
 /* The bits whose effect on a task's accesses is understood. */
-static const struct ane_reg_value ane_known_bits[] = {
+static const struct ane_reg_value ane_known_bits[] __maybe_unused = {
 	{ R_IN_DIM, 0x7fff7fff },
 	{ R_OUT_DIM, 0x7fff7fff },
 	{ R_IN_DEPTH, 1 },
@@ -148,7 +153,7 @@ static const struct ane_reg_value ane_known_bits[] = {
 };
 
 /* Zero in any of these has hung an M1. */
-static const __u8 ane_nonzero_regs[] = {
+static const __u8 ane_nonzero_regs[] __maybe_unused = {
 	R_IN_DEPTH, R_OUT_DEPTH, R_CONV_CFG, R_GROUP_CFG, R_TILE_HEIGHT, R_L2_RESULT_CFG,
 };
 
