@@ -14,10 +14,19 @@
 #define ANE_SIDE_CHANNELS	4
 #define ANE_L2_SIZE		(2u << 20)
 
-/* A tile DMA has a base, then row, channel, depth and group strides. */
-enum { DMA_BASE, DMA_ROW, DMA_CHANNEL, DMA_DEPTH, DMA_GROUP, DMA_WORDS };
+/* The registers that place a tensor in DRAM: a base, then strides. */
+#define DMA_BASE		0
+#define DMA_ROW			1
+#define DMA_CHANNEL		2
+#define DMA_GROUP		4
+#define DMA_WORDS		5
+
 /* In L2 the channel stride comes before the row stride. */
-enum { L2_BASE, L2_CHANNEL, L2_ROW, L2_DEPTH, L2_GROUP, L2_WORDS };
+#define L2_BASE			0
+#define L2_CHANNEL		1
+#define L2_ROW			2
+#define L2_GROUP		4
+#define L2_WORDS		5
 
 /* One numbering for both generations, in H13's order. */
 enum ane_task_reg {
