@@ -16,6 +16,7 @@ from .results import Tally
 STAGES = ("native", "sanitize", "vm")
 SANITIZE_OPTIONS: dict[str, str | bool] = {
     "b_sanitize": "address,undefined", "b_lundef": False, "optimization": "1"}
+GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test")
 VM_UNAVAILABLE = 77
 
 
@@ -55,7 +56,8 @@ def run_stage(tally: Tally, stage: str, options: dict[str, str | bool], strict: 
         return
     # Built first, so that no test's time limit has to allow for a kernel build.
     for kernel in ("base", "debug"):
-        status = subprocess.call([CHECKOUT / "vm/run", "--build-only", "--kernel", kernel])
+        status = subprocess.call([CHECKOUT / "vm/run", "--build-only", "--kernel", kernel,
+                                  *(f"--target={target}" for target in GUEST_TESTS)])
         if status == VM_UNAVAILABLE and not strict:
             tally.skipped.append("vm: all, as the virtual Mac cannot be built on this machine")
             return

@@ -20,6 +20,8 @@ std::string setting(const char* name) {
 void load_module(const std::string& parameters) {
   const Fd file(setting("ANE_MODULE"), O_RDONLY);
   checked(syscall(SYS_finit_module, file.get(), parameters.c_str(), 0), "insmod");
+  // Opening waits for the start-up test, which must not take an injection meant for a later load.
+  const Client started;
 }
 
 int try_unload_module() {

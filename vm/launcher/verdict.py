@@ -7,8 +7,8 @@ from pathlib import Path
 
 ALARM = re.compile(r"\[[ 0-9.]+\] +(-+\[ cut here|WARNING:|BUG:|Internal error|Unable to handle|"
                    r"Kernel panic|UBSAN:|INFO: (task|trying)|rcu: INFO:|irq \d+: nobody cared)")
-# Bad page, oops, warning and soft lock-up.
-ALARMING_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
+# Bad page, oops and warning. Not soft lock-up, which every use of sw_sync sets.
+ALARMING_TAINTS = 1 << 5 | 1 << 7 | 1 << 9
 # apple-dart leaks at boot when only some of a device's DARTs have probed.
 KNOWN_LEAK = "apple_dart_of_xlate"
 MAX_LINES = 150
