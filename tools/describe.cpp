@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "libane/runtime/refusal.hpp"
 #include "libane/runtime/tensor.hpp"
 #include "libane/runtime/text.hpp"
@@ -74,6 +76,13 @@ std::string procedure_text(const format::Procedure& procedure) {
   return text;
 }
 
+// Apple's compiler follows its name with its options, each on an indented line.
+std::string compiler_text(const std::string& compiler) {
+  std::string text = compiler.substr(0, compiler.find("\n\t"));
+  std::replace(text.begin(), text.end(), '\n', ' ');
+  return printable(text);
+}
+
 bool has_flag(const runtime::DeviceInfo& device, std::uint32_t flag) {
   return (device.driver.flags & flag) != 0;
 }
@@ -110,7 +119,7 @@ std::string program_text(const format::Program& program) {
       "{} program for {}, with {}\n", program.container == format::Container::kHwx ? "HWX" : "ANEC",
       runtime::generation_text(static_cast<std::uint32_t>(program.generation)),
       count_of(program.procedures.size(), "procedure"));
-  if (!program.compiler.empty()) text += "Compiler: " + printable(program.compiler) + '\n';
+  if (!program.compiler.empty()) text += "Compiler: " + compiler_text(program.compiler) + '\n';
   for (const auto& procedure : program.procedures) text += procedure_text(procedure);
   return text;
 }

@@ -25,3 +25,27 @@ runtime_lib = static_library('ane-runtime',
   gnu_symbol_visibility: 'inlineshidden',
 )
 runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: runtime_needs)
+
+public_inc = include_directories('../include')
+libane = shared_library('ane',
+  files(
+    'api_buffer.cpp',
+    'api_device.cpp',
+    'api_program.cpp',
+    'api_request.cpp',
+    'api_status.cpp',
+  ),
+  cpp_args: version_define,
+  include_directories: public_inc,
+  dependencies: runtime_dep,
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libane.map',
+  link_depends: 'libane.map',
+  version: '1.0.0',
+  install: true,
+)
+libane_dep = declare_dependency(link_with: libane, include_directories: public_inc)
+
+install_headers('../include/ane/runtime.h', '../include/ane/runtime.hpp', subdir: 'ane')
+import('pkgconfig').generate(name: 'ane', description: 'Runs programs on the Apple Neural Engine',
+                             libraries: ['-L${libdir}', '-lane'])

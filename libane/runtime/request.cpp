@@ -93,6 +93,7 @@ Range Request::tensor_range(const Port& port) {
 }
 
 void Request::write(const Port& port, format::ElementType type, std::span<const std::byte> dense) {
+  check_dense(port, type, dense.size());  // first, or a refused write would count as one
   place(port).buffer->write_tensor(tensor_range(port), port, type, dense);
 }
 
