@@ -1,1 +1,28 @@
 # SPDX-License-Identifier: MIT
+if meson.is_cross_build()
+  subdir_done()
+endif
+
+cli_python = find_program('/usr/bin/python3')
+cli_samples = sample_programs.full_path()
+cli_env = test_env + {
+  'ANE_TOOL': ane_tool.full_path(),
+  'ANE_SAMPLES': cli_samples,
+  'ANE_DEVICE': 'emulator',
+}
+foreach name, suites : {'run': ['sanitize'], 'info': ['sanitize'], 'corpus': []}
+  test('cli-' + name, cli_python, args: ['-B', files(name + '_test.py')], env: cli_env,
+       depends: [ane_tool, sample_programs], suite: suites, timeout: 600)
+endforeach
+
+if get_option('vm').disabled()
+  subdir_done()
+endif
+cli_vm = find_program('../../vm/run')
+foreach soc : ['t8103', 't6001']
+  test('runtime-' + soc, cli_vm, env: test_env, depends: sample_programs, suite: 'vm',
+       timeout: 1800,
+       args: ['--soc', soc, '--timeout', '900', '--target', 'tests/runtime/runtime_test',
+              '--share', cli_samples, '--env', 'ANE_SAMPLES=' + cli_samples,
+              '--', files('in-guest')])
+endforeach

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""Runs each program in $ANE_CORPUS through ane run, and compares it with its expected tensors."""
+
+import json
+import os
+import unittest
+from pathlib import Path
+
+import numpy as np
+from harness import ToolTest
+
+CORPUS = os.environ.get("ANE_CORPUS")
+
+
+def tensor(directory, port):
+    return np.tile(np.load(directory / port["file"]), port["repeat"])
+
+
+class Corpus(ToolTest):
+    def test_there_is_a_corpus(self):
+        if not CORPUS:
+            self.skipTest("ANE_CORPUS names no corpus")
+        self.assertTrue(MANIFESTS)
+
+    def check(self, directory, case):
+        for port in case["inputs"]:
+            np.save(port["file"], tensor(directory, port))
+        command = ["run", directory / case["program"],
+                   *(f"--input={port['file']}" for port in case["inputs"]),
+                   *(f"--output={port['file']}" for port in case["outputs"])]
+        if case["arch"] != "h13" and os.environ["ANE_DEVICE"] != "emulator":
+            self.fails(["H14 (M2)", "H13 (M1)"], *command)
+            return
+        self.succeeds(*command)
+        for port in case["outputs"]:
+            got, expected = np.load(port["file"]), tensor(directory, port)
+            self.assertEqual((got.dtype, got.shape), (np.float16, expected.shape))
+            np.testing.assert_allclose(got.astype(np.float32), expected.astype(np.float32),
+                                       equal_nan=False, **case["tolerance"])
+
+
+def add_case(manifest):
+    def test(self):
+        self.check(manifest.parent, json.loads(manifest.read_text()))
+
+    setattr(Corpus, "test_" + manifest.parent.name.replace("-", "_"), test)
+
+
+MANIFESTS = sorted(Path(CORPUS).resolve().glob("*/case.json")) if CORPUS else []
+for each in MANIFESTS:
+    add_case(each)
+
+if __name__ == "__main__":
+    unittest.main()

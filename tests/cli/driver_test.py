@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT
+"""The tool on the driver. Runs as root in the virtual Mac."""
+
+import os
+import unittest
+from pathlib import Path
+
+from harness import A, B, ToolTest, sample
+
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+FILES = ("-i", "a.npy", "b.npy", "-o", "s.npy")
+ADD = ("run", sample("add.hwx"), *FILES)
+NODE = "/dev/accel/accel0"
+
+
+class Driver(ToolTest):
+    def setUp(self):
+        super().setUp()
+        os.chmod(".", 0o777)
+
+    def set_parameter(self, name, value):
+        path = Path("/sys/module/ane/parameters", name)
+        self.addCleanup(path.write_text, path.read_text())
+        path.write_text(value)
+
+    def dump_after(self, injection, message):
+        self.succeeds(*ADD)
+        os.remove("s.npy")
+        Path("/dev/ane-model").write_text(injection + " tasks=1\n")
+        self.fails(message, *ADD)
+        dump, = Path("/sys/class/devcoredump").glob("devcd*/data")
+        report = self.report("info", dump)
+        dump.write_text("1")
+        self.assertEqual((report["process"], report["tasks"]), ("ane", 1))
+        return report
+
+    def test_auto_is_the_driver_and_its_time_is_labelled(self):
+        report = self.report(*ADD, "--device", "auto")
+        self.assertEqual((report["device"]["name"], report["device"]["kind"]), (NODE, "virtual"))
+        self.assertEqual(report["time"]["label"], "emulated")
+        self.assertEqual(self.report("info")["devices"][0], report["device"])
+        self.assert_holds("s.npy", A + B)
+
+    def test_closed_node_is_an_error_not_the_emulator(self):
+        self.addCleanup(os.chmod, NODE, 0o666)
+        os.chmod(NODE, 0o600)
+        self.fails(["no permission", NODE], *ADD, "--device", "auto", **NOBODY)
+
+    def test_unsized_program_needs_the_opt_in_that_the_refusal_gives(self):
+        command = ("run", sample("unsized.hwx"), *FILES)
+        self.fails(["task 0", "src1.format",
+                    "echo 1 | sudo tee /sys/module/ane/parameters/allow_unsized"],
+                   *command, **NOBODY)
+        self.set_parameter("allow_unsized", "1")
+        Path("/dev/ane-model").write_text("unknown-mode copy\n")
+        self.addCleanup(Path("/dev/ane-model").write_text, "unknown-mode stop\n")
+        self.succeeds(*command, **NOBODY)
+
+    def test_fault_leaves_a_dump(self):
+        report = self.dump_after("fault write", "slot 6 ('sum')")
+        self.assertEqual(report["cause"], "fault")
+        self.assertEqual([dart["slot"] for dart in report["darts"]], [None, None, 6])
+
+    def test_hang_leaves_a_dump(self):
+        report = self.dump_after("hang", "time limit")
+        self.assertEqual(report["cause"], "hang")
+        self.assertTrue(report["registers"])
+
+
+if __name__ == "__main__":
+    unittest.main()

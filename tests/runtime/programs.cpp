@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+#include "tests/runtime/programs.hpp"
+
+#include "tests/support/samples.hpp"
+
+namespace ane::test {
+namespace {
+
+using format::Direction;
+using format::make_port;
+
+format::Program altered_add(isa::Field field, std::uint32_t value) {
+  format::Program program = add_program();
+  std::vector<isa::Task> tasks = format::decode_tasks(program.generation, program.procedures[0]);
+  tasks[0].set(field, value);
+  program.procedures[0].stream = format::SharedBytes(isa::encode_stream(tasks).bytes);
+  return program;
+}
+
+}  // namespace
+
+format::Program unsized_program() { return altered_add(isa::Field::kSrc1Format, 0x01002032); }
+
+format::Program refused_program() { return altered_add(isa::Field::kInWidth, 0); }
+
+format::Program two_output_program() {
+  const isa::Shape shape = {1, 4, 3, 5};
+  const isa::DramTensor a(4, shape), b(5, shape), sum(6, shape), product(7, shape);
+  isa::TaskBuilder builder;
+  builder.elementwise(isa::Elementwise::kAdd, a, b, sum);
+  builder.elementwise(isa::Elementwise::kMultiply, a, b, product);
+  return format::make_program(
+      builder, {make_port("a", Direction::kInput, a), make_port("b", Direction::kInput, b),
+                make_port("sum", Direction::kOutput, sum),
+                make_port("product@output", Direction::kOutput, product)});
+}
+
+format::Program two_procedure_program() {
+  format::Program program = add_program();
+  program.procedures.push_back(network_program().procedures[0]);
+  program.procedures[0].name = "add";
+  program.procedures[1].name = "net";
+  return program;
+}
+
+}  // namespace ane::test
