@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+test('scripts', find_program('/usr/bin/python3'), args: files('scripts_test.py'))

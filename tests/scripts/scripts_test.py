@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: MIT
+"""The parts of ./dev that could hide a failure."""
+
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+from scripts.kernel_checks import stray_mappings  # noqa: E402
+from scripts.results import Tally  # noqa: E402
+
+GTEST = """[       OK ] A.One (1 ms)
+[  SKIPPED ] A.Two (0 ms)
+[  FAILED  ] A.Three/0, where GetParam() = 4 (2 ms)
+[  SKIPPED ] 1 test, listed below:
+[  SKIPPED ] A.Two
+[  FAILED  ] A.Three/0, where GetParam() = 4
+"""
+
+
+def last_line(result, output):
+    tally = Tally()
+    tally.add_test("test", result, output)
+    return tally.report().splitlines()[-1]
+
+
+class Counting(unittest.TestCase):
+    def test_each_gtest_case_counts_once(self):
+        self.assertEqual(last_line("FAIL", GTEST), "1 passed, 1 failed, 1 skipped")
+
+    def test_a_crash_after_passing_cases_fails(self):
+        for result in ("FAIL", "TIMEOUT"):
+            self.assertEqual(last_line(result, "[       OK ] A.One (1 ms)\n"), "1 passed, 1 failed")
+
+    def test_tap(self):
+        self.assertEqual(last_line("FAIL", "1..3\nok 1 a\nnot ok 2 - b\nok 3 # SKIP c\n"),
+                         "1 passed, 1 failed, 1 skipped")
+
+    def test_unittest(self):
+        output = "Ran 9 tests in 0.1s\n\nFAILED (failures=1, errors=2, skipped=4)\n"
+        self.assertEqual(last_line("FAIL", output), "2 passed, 3 failed, 4 skipped")
+
+    def test_a_test_without_cases_is_one(self):
+        self.assertEqual(last_line("OK", ""), "1 passed, 0 failed")
+        self.assertEqual(last_line("SKIP", ""), "0 passed, 0 failed, 1 skipped")
+
+
+class Mappings(unittest.TestCase):
+    SOURCE = """static void __iomem *ane_map_window(struct device *dev,
+                    struct resource *res)
+{
+    return devm_ioremap_resource(dev, res);
+}
+
+/* Not ioremap(), which is posted. */
+void other(void)
+{
+    a = ane_map_window(dev, res);
+    b = of_iomap(node, 0);
+    c = devm_platform_ioremap_resource(pdev, 0);
+}
+"""
+
+    def lines_found(self, name):
+        with tempfile.TemporaryDirectory() as directory:
+            file = Path(directory, name)
+            file.write_text(self.SOURCE)
+            return [int(line.split(":")[1]) for line in stray_mappings([file]).splitlines()]
+
+    def test_only_the_helper_may_map(self):
+        self.assertEqual(self.lines_found("ane_device.c"), [11, 12])
+
+    def test_the_helper_lives_in_one_file(self):
+        self.assertEqual(self.lines_found("ane_dart.c"), [4, 11, 12])
+
+
+if __name__ == "__main__":
+    unittest.main()
