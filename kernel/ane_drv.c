@@ -109,12 +109,13 @@ static int ane_runtime_suspend(struct device *dev)
 static int ane_suspend(struct device *dev)
 {
 	struct ane_device *ane = dev_get_drvdata(dev);
-	int ret;
+	int ret = ane_engine_suspend(ane);
 
-	ane_engine_pause(ane, true);
+	if (ret)
+		return ret;
 	ret = pm_runtime_force_suspend(dev);
 	if (ret)
-		ane_engine_pause(ane, false);
+		ane_engine_resume(ane);
 	return ret;
 }
 
@@ -122,7 +123,7 @@ static int ane_resume(struct device *dev)
 {
 	int ret = pm_runtime_force_resume(dev);
 
-	ane_engine_pause(dev_get_drvdata(dev), false);
+	ane_engine_resume(dev_get_drvdata(dev));
 	return ret;
 }
 

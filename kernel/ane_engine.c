@@ -5,7 +5,9 @@
  * another. All of it is on the path that signals fences.
  */
 
+#include <linux/module.h>
 #include <linux/pm_runtime.h>
+#include <linux/suspend.h>
 
 #include <drm/drm_drv.h>
 
@@ -88,7 +90,8 @@ static int ane_engine_run(struct ane_device *ane, struct ane_run *run)
 
 	ane_darts_mask(ane, true);
 	dma_fence_end_signalling(cookie);
-	if (ret)
+	/* A switch rewrites the DARTs' stream registers, which is fatal during a fault. */
+	if (ret || (run->space != ane->darts.attached && ane_darts_faulted(ane)))
 		return -EIO;
 
 	/*
@@ -125,9 +128,11 @@ static bool ane_engine_power_off(struct ane_device *ane)
 {
 	const bool cookie = dma_fence_begin_signalling();
 	struct ane_darts *darts = &ane->darts;
+	enum ane_cut cut;
 
 	down_write(&darts->gate);
-	if (ane_power_cut(ane))
+	cut = ane_power_cut(ane);
+	if (cut == ANE_CUT_ALL)
 		ane_darts_forget_fault(ane);
 	/* Resuming a DART rewrites its stream registers, which is fatal during a fault. */
 	ane_spaces_hold(ane, darts->faulted && pm_runtime_status_suspended(ane->dev));
@@ -136,12 +141,13 @@ static bool ane_engine_power_off(struct ane_device *ane)
 	ane->engine.started = false;
 	ane->engine.after_failure = true;
 	dma_fence_end_signalling(cookie);
-	return !darts->faulted;
+	return cut != ANE_CUT_NOTHING && !darts->faulted;
 }
 
 /* Returns NULL once the engine has passed its self-test, or else why it is left off. */
 static const char *ane_engine_revive(struct ane_device *ane, int rounds)
 {
+	ane->engine.stuck = false;
 	for (int round = 0; ane_engine_power_off(ane); round++) {
 		if (round == rounds)
 			return rounds ? "the self-test fails even after a power cycle" :
@@ -150,16 +156,25 @@ static const char *ane_engine_revive(struct ane_device *ane, int rounds)
 		if (!ane_engine_selftest(ane, ane->engine.selftest))
 			return NULL;
 	}
-	return "a DART fault is latched, and the power does not go off";
+	ane->engine.stuck = true;
+	return "its power does not go off, which may take a reboot to cure";
 }
 
 static void ane_engine_recover(struct ane_device *ane, bool requested)
 {
 	struct ane_engine *engine = &ane->engine;
 	const bool retry = requested || READ_ONCE(ane_params.recover);
+	const bool was_stuck = engine->stuck;
 
 	WRITE_ONCE(engine->wedged, ane_engine_revive(ane, retry ? ANE_RECOVERY_ROUNDS : 0));
 	WRITE_ONCE(engine->recoveries, engine->recoveries + 1);
+	/* Unloading would set the DARTs up anew. */
+	if (engine->stuck && !was_stuck)
+		engine->pins_module = try_module_get(THIS_MODULE);
+	if (!engine->stuck && engine->pins_module) {
+		engine->pins_module = false;
+		module_put(THIS_MODULE);
+	}
 	if (engine->wedged)
 		dev_err(ane->dev, "engine wedged: %s; write 1 to its reset file in sysfs to try again\n",
 			engine->wedged);
@@ -313,19 +328,45 @@ void ane_engine_reset(struct ane_device *ane)
 	flush_work(&ane->engine.reset_work);
 }
 
-/* For system sleep. The running job ends, and the others keep their places. */
-void ane_engine_pause(struct ane_device *ane, bool paused)
+/* The running job ends, and the others keep their places. */
+static void ane_engine_pause(struct ane_engine *engine, bool paused)
 {
-	struct ane_engine *engine = &ane->engine;
-
 	scoped_guard(spinlock, &engine->lock)
 		engine->paused = paused;
 	if (paused)
 		flush_workqueue(engine->wq);
-	scoped_guard(rwsem_write, &ane->darts.gate)
-		ane_spaces_hold(ane, paused || (ane->darts.faulted && ane->darts.untouchable));
-	if (!paused)
+	else
 		queue_work(engine->wq, &engine->job_work);
+}
+
+/*
+ * By the time of a device's sleep callbacks the PM core holds a runtime PM
+ * reference, so a job that failed then could not have its power cut.
+ */
+static int ane_engine_notify_sleep(struct notifier_block *nb, unsigned long action, void *unused)
+{
+	struct ane_engine *engine = container_of(nb, struct ane_engine, sleep_notifier);
+
+	ane_engine_pause(engine, action == PM_SUSPEND_PREPARE || action == PM_RESTORE_PREPARE ||
+			 action == PM_HIBERNATION_PREPARE);
+	return NOTIFY_DONE;
+}
+
+int ane_engine_suspend(struct ane_device *ane)
+{
+	/* Again, in case the device was bound after the notification. */
+	ane_engine_pause(&ane->engine, true);
+	if (ane->engine.stuck)
+		return -EBUSY;
+	guard(rwsem_write)(&ane->darts.gate);
+	ane_spaces_hold(ane, true);
+	return 0;
+}
+
+void ane_engine_resume(struct ane_device *ane)
+{
+	guard(rwsem_write)(&ane->darts.gate);
+	ane_spaces_hold(ane, false);
 }
 
 static void ane_engine_fini(void *data)
@@ -333,6 +374,7 @@ static void ane_engine_fini(void *data)
 	struct ane_device *ane = data;
 	struct ane_engine *engine = &ane->engine;
 
+	unregister_pm_notifier(&engine->sleep_notifier);
 	destroy_workqueue(engine->wq);
 	complete_all(&engine->tested);
 	/* From here on the power can go without a callback. */
@@ -370,5 +412,7 @@ int ane_engine_init(struct ane_device *ane)
 	engine->wq = alloc_ordered_workqueue("ane-engine", WQ_MEM_RECLAIM | WQ_HIGHPRI);
 	if (!engine->wq)
 		return -ENOMEM;
+	engine->sleep_notifier.notifier_call = ane_engine_notify_sleep;
+	register_pm_notifier(&engine->sleep_notifier);
 	return devm_add_action_or_reset(ane->dev, ane_engine_fini, ane);
 }

@@ -3,6 +3,7 @@
 #define ANE_ENGINE_H
 
 #include <linux/completion.h>
+#include <linux/notifier.h>
 #include <linux/ratelimit_types.h>
 #include <linux/workqueue.h>
 
@@ -49,11 +50,15 @@ struct ane_engine {
 	struct workqueue_struct *wq;
 	struct work_struct job_work, test_work, reset_work;
 	struct completion tested;
+	struct notifier_block sleep_notifier;
 
 	/* These belong to the worker, and to PM while that holds no reference. */
 	struct ane_selftest *selftest, *twin;
 	bool started;
 	bool after_failure;
+	/* It may still be running, or a DART holds a fault: a DART must not be set up. */
+	bool stuck;
+	bool pins_module;
 	struct ratelimit_state log_limit;
 
 	/* Why the engine takes no jobs, or NULL. */
@@ -71,7 +76,8 @@ void ane_engine_test(struct ane_device *ane);
 void ane_engine_queue(struct ane_job *job);
 void ane_engine_reset(struct ane_device *ane);
 void ane_engine_stop(struct ane_device *ane);
-void ane_engine_pause(struct ane_device *ane, bool paused);
+int ane_engine_suspend(struct ane_device *ane);
+void ane_engine_resume(struct ane_device *ane);
 void ane_engine_totals(struct ane_device *ane, u64 *busy_ns, u64 *job_count);
 
 #endif

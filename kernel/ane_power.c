@@ -145,27 +145,33 @@ bool ane_power_is_on(struct ane_device *ane)
 }
 
 /* The target counts too, since automatic gating keeps a domain's state. */
-static bool ane_power_is_off(struct ane_power *power)
+static enum ane_cut ane_power_progress(struct ane_power *power)
 {
+	enum ane_cut cut = ANE_CUT_ALL;
 	u32 value;
 
-	for (unsigned int i = 0; i < power->word_count; i++)
-		if (regmap_read(power->words[i].pmgr, power->words[i].offset, &value) ||
-		    value & (PMGR_TARGET | PMGR_ACTUAL))
-			return false;
-	return true;
+	for (unsigned int i = 0; i < power->word_count; i++) {
+		if (!regmap_read(power->words[i].pmgr, power->words[i].offset, &value) &&
+		    !(value & (PMGR_TARGET | PMGR_ACTUAL)))
+			continue;
+		if (ane_is_engine_word(power->words[i].offset))
+			return ANE_CUT_NOTHING;
+		cut = ANE_CUT_ENGINE;
+	}
+	return cut;
 }
 
 /*
- * Takes the whole block down, DARTs included, and says whether that worked. The
+ * Takes the whole block down, DARTs included, and says how far that went. The
  * task manager sits in a parent domain, so nothing less is sure to reset it.
  */
-bool ane_power_cut(struct ane_device *ane)
+enum ane_cut ane_power_cut(struct ane_device *ane)
 {
 	const unsigned long deadline = jiffies + msecs_to_jiffies(ANE_POWER_OFF_MS);
 	/* "on" in power/control must not cost the user a reboot. */
 	const bool forbidden = !ane->dev->power.runtime_auto;
-	bool off, late;
+	enum ane_cut cut;
+	bool late;
 
 	lockdep_assert_held_write(&ane->darts.gate);
 	if (forbidden)
@@ -174,13 +180,13 @@ bool ane_power_cut(struct ane_device *ane)
 	for (;;) {
 		late = time_after(jiffies, deadline);
 		pm_runtime_suspend(ane->dev);
-		off = ane_power_is_off(&ane->power);
-		if (off || late)
+		cut = ane_power_progress(&ane->power);
+		if (cut == ANE_CUT_ALL || late)
 			break;
 		usleep_range(500, 1000);
 	}
 	/* This resumes the DARTs, which is fatal while they still hold a fault. */
-	if (forbidden && (off || !ane->darts.faulted))
+	if (forbidden && (cut == ANE_CUT_ALL || !ane->darts.faulted))
 		pm_runtime_forbid(ane->dev);
-	return off;
+	return cut;
 }

@@ -21,10 +21,19 @@ struct ane_power {
 	bool held;
 };
 
+/* How far a power cut went. */
+enum ane_cut {
+	ANE_CUT_NOTHING,
+	/* The engine's own domains, which stops its DMA. */
+	ANE_CUT_ENGINE,
+	/* Their parents too, which resets the task manager and the DARTs. */
+	ANE_CUT_ALL,
+};
+
 int ane_power_init(struct ane_device *ane);
 int ane_power_get(struct ane_device *ane);
 void ane_power_put(struct ane_device *ane);
 bool ane_power_is_on(struct ane_device *ane);
-bool ane_power_cut(struct ane_device *ane);
+enum ane_cut ane_power_cut(struct ane_device *ane);
 
 #endif

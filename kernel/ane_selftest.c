@@ -45,7 +45,8 @@ static const struct {
 static const u32 ane_add_values[R_COUNT] = {
 	[R_IN_DIM] = 0x10001, [R_IN_DEPTH] = 1, [R_CIN] = CHANNELS,
 	[R_OUT_DIM] = 0x10001, [R_OUT_DEPTH] = 1, [R_COUT] = CHANNELS,
-	[R_CH_CFG] = 0x2a, [R_CONV_CFG] = 0x5000a021, [R_CONV_CFG_3D] = 0x2041,
+	[R_CH_CFG] = 0x2a, [R_CONV_CFG] = 0x5000a021,
+	[R_CONV_CFG_3D] = CONV_CFG_3D_FLAT,
 	[R_GROUP_CFG] = 0x10001, [R_TILE_HEIGHT] = 1, [R_PE_PATCH] = 4, [R_CFG] = 0x33,
 
 	[R_SRC1_CFG] = 0x33881, [R_SRC1_FORMAT] = FORMAT_FP16,

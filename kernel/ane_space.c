@@ -10,6 +10,8 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include <drm/drm_drv.h>
+
 #include "ane_device.h"
 #include "ane_space.h"
 
@@ -100,13 +102,16 @@ static void ane_spaces_fini(void *data)
 {
 	struct ane_device *ane = data;
 
-	ane_spaces_detach(ane);
+	/* Under a stuck engine the DARTs stay as they are, and ours, so no driver can bind. */
+	if (!ane->engine.stuck)
+		ane_spaces_detach(ane);
 	/* Clients that stay open must not disturb whoever binds next. */
 	scoped_guard(rwsem_write, &ane->darts.gate)
 		ane_spaces_hold(ane, true);
 	if (ane->kernel_space)
 		ane_space_put(ane->kernel_space);
-	iommu_device_release_dma_owner(ane->dev);
+	if (!ane->engine.stuck)
+		iommu_device_release_dma_owner(ane->dev);
 }
 
 int ane_spaces_init(struct ane_device *ane)
@@ -152,11 +157,11 @@ int ane_region_reserve(struct ane_region *region, struct ane_space *space, u64 s
 
 static ssize_t ane_region_try_map(struct ane_region *region, struct sg_table *sgt, int prot)
 {
-	struct ane_darts *darts = &region->space->ane->darts;
+	struct ane_device *ane = region->space->ane;
 
-	guard(rwsem_read)(&darts->gate);
-	if (darts->untouchable)
-		return -EIO;
+	guard(rwsem_read)(&ane->darts.gate);
+	if (ane->darts.untouchable)
+		return drm_dev_is_unplugged(&ane->drm) ? -ENODEV : -EIO;
 	return iommu_map_sg(region->space->domain, region->node.start, sgt->sgl, sgt->orig_nents,
 			    prot, GFP_NOWAIT | __GFP_NOWARN | __GFP_ACCOUNT);
 }

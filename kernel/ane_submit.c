@@ -158,20 +158,26 @@ static int ane_submit_implicit_fences(struct ane_job *job, const struct ane_bind
 static int ane_submit_track(struct ane_job *job, const struct ane_binding *binding, u32 role)
 {
 	const struct drm_ane_slot *slot = &job->program->footprint.slots[binding->slot];
-	const u64 start = binding->offset;
-	const u64 end = start + (ane_program_is_sized(job->program) ? slot->extent :
-								      ane_binding_size(binding));
+	struct ane_span span = job->program->footprint.writes[binding->slot];
 	struct ane_buffer *buffer = binding->mapping->buffer;
+	u64 start, end;
 	int ret = 0;
 
 	if (!(slot->flags & role))
 		return 0;
+	if (!ane_program_is_sized(job->program))
+		span = (struct ane_span){ .end = ane_binding_size(binding), .gaps = true };
+	else if (role == DRM_ANE_SLOT_INPUT)
+		span = (struct ane_span){ .end = slot->extent };
+	start = binding->offset + span.start;
+	end = binding->offset + span.end;
+
 	if (!buffer->drafting) {
 		buffer->drafting = true;
 		ret = ane_writes_copy(&buffer->draft, &buffer->writes);
 	}
 	if (role == DRM_ANE_SLOT_WRITE)
-		return ret ?: ane_writes_add(&buffer->draft, start, end, job->fence);
+		return ret ?: ane_writes_add(&buffer->draft, start, end, span.gaps, job->fence);
 
 	for (unsigned int i = 0; !ret && i < buffer->draft.count; i++) {
 		const struct ane_write *write = &buffer->draft.ranges[i];
@@ -328,7 +334,10 @@ int ane_submit_legacy(struct ane_job *job, struct drm_file *file)
 		.file = file, .queue = job->queue, .entries = &entry, .count = 1, .legacy = true,
 	};
 
-	return ane_submit_queue(&submit);
+	int ret = ane_submit_queue(&submit);
+
+	/* These clients do not retry on EINTR. */
+	return ret == -ERESTARTSYS ? -ERESTARTNOINTR : ret;
 }
 
 static int ane_entry_add_sync(struct ane_entry *entry, struct drm_file *file, u64 array,

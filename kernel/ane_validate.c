@@ -44,11 +44,11 @@ struct validator {
 	__u32 regs[R_COUNT];
 	bool written[R_COUNT];
 	__u32 slots[PORT_COUNT];
+	__u32 zeros_written;
 	bool unsized;
 	/* Carried from task to task. */
 	bool chain_live;
 	struct shape chain;
-	__u64 write_start[DRM_ANE_MAX_SLOTS], write_end[DRM_ANE_MAX_SLOTS];
 	__u64 l2_work;
 	/* Rows start on a line, so the written bytes of a line are always its first. */
 	__u8 l2_written[ANE_L2_SIZE / L2_LINE];
@@ -138,6 +138,7 @@ static void touch(struct validator *v, enum port_id port, __u32 reg, __u64 start
 {
 	__u32 index = v->slots[port];
 	struct drm_ane_slot *slot;
+	struct ane_span *span;
 
 	if (index == DRM_ANE_NO_SLOT) {
 		report_reg(v, DRM_ANE_RULE_SLOT, reg);
@@ -146,22 +147,46 @@ static void touch(struct validator *v, enum port_id port, __u32 reg, __u64 start
 	require(v, end <= (index ? 1ull << 32 : round_to(v->stream->size, 64)),
 		DRM_ANE_RULE_EXTENT, reg);
 	slot = &v->out->slots[index];
+	span = &v->out->writes[index];
 	if (end > slot->extent)
 		slot->extent = end;
 
 	if (port != DST) {
 		slot->flags |= DRM_ANE_SLOT_READ;
-		if (!(slot->flags & DRM_ANE_SLOT_WRITE) ||
-		    start < v->write_start[index] || end > v->write_end[index])
+		if (!(slot->flags & DRM_ANE_SLOT_WRITE) || start < span->start || end > span->end)
 			slot->flags |= DRM_ANE_SLOT_INPUT;
 		return;
 	}
 	require(v, index > 1 && !(v->stream->read_only >> index & 1), DRM_ANE_RULE_READ_ONLY, reg);
-	if (!(slot->flags & DRM_ANE_SLOT_WRITE) || start < v->write_start[index])
-		v->write_start[index] = start;
-	if (end > v->write_end[index])
-		v->write_end[index] = end;
+	if (!(slot->flags & DRM_ANE_SLOT_WRITE))
+		*span = (struct ane_span){ start, end, 0 };
+	span->gaps |= start > span->end || end < span->start;
+	span->start = start < span->start ? start : span->start;
+	span->end = end > span->end ? end : span->end;
 	slot->flags |= DRM_ANE_SLOT_WRITE;
+}
+
+/* Bytes of one row, and the axes that repeat it: rows, channels and groups. */
+struct lattice {
+	__u64 run;
+	__u32 count[3], stride[3];
+};
+
+/* Returns its extent. Each axis whose steps leave no gap becomes part of the run. */
+static __u64 fold(struct lattice *l)
+{
+	__u64 extent = l->run;
+
+	for (int i = 0; i < 3; i++)
+		extent += (__u64)(l->count[i] - 1) * l->stride[i];
+	/* Three passes, as the axes may nest in any order. */
+	for (int i = 0; i < 9; i++) {
+		if (l->stride[i % 3] <= l->run) {
+			l->run += (__u64)(l->count[i % 3] - 1) * l->stride[i % 3];
+			l->count[i % 3] = 1;
+		}
+	}
+	return extent;
 }
 
 static void size_dma(struct validator *v, enum port_id port, struct shape s)
@@ -169,17 +194,20 @@ static void size_dma(struct validator *v, enum port_id port, struct shape s)
 	const __u32 first = port == SRC1 ? R_SRC1 : port == SRC2 ? R_SRC2 : R_DST;
 	const __u32 format = word(v, port == DST ? R_DST_FORMAT : R_SRC1_FORMAT + port);
 	const __u32 lanes = bits(format, 27, 24) == 8 ? 8 : 1;
-	const __u32 bundles = (s.c + lanes - 1) / lanes;
+	const __u32 regs[3] = { first + DMA_ROW, first + DMA_CHANNEL, first + DMA_GROUP };
 	const __u64 start = dma_bytes(v, first + DMA_BASE);
-	__u64 end = start + round_to((__u64)s.w * lanes * (format == FORMAT_BYTES ? 1 : 2), 64);
+	struct lattice l = {
+		.run = round_to((__u64)s.w * lanes * (format == FORMAT_BYTES ? 1 : 2), 64),
+		.count = { s.h, (s.c + lanes - 1) / lanes, s.g },
+	};
+	__u64 extent;
 
-	if (s.h > 1)
-		end += (s.h - 1) * dma_bytes(v, first + DMA_ROW);
-	if (bundles > 1)
-		end += (bundles - 1) * dma_bytes(v, first + DMA_CHANNEL);
-	if (s.g > 1)
-		end += (s.g - 1) * dma_bytes(v, first + DMA_GROUP);
-	touch(v, port, first, start, end);
+	for (int i = 0; i < 3; i++)
+		l.stride[i] = l.count[i] > 1 ? dma_bytes(v, regs[i]) : 0;
+	extent = fold(&l);
+	touch(v, port, first, start, start + extent);
+	if (port == DST && !refused(v))
+		v->out->writes[v->slots[DST]].gaps |= l.run < extent;
 }
 
 /* Marks a run of L2 as written, or says whether it has been. */
@@ -204,25 +232,18 @@ static void size_l2(struct validator *v, __u32 first, struct shape s, bool write
 {
 	const __u32 regs[3] = { first + L2_ROW, first + L2_CHANNEL, first + L2_GROUP };
 	const __u32 base = word(v, first + L2_BASE) & ~15u;
-	__u32 count[3] = { s.h, s.c, s.g }, stride[3], run = 2 * s.w, i, j, k;
-	__u64 end = (__u64)base + run, work;
+	struct lattice l = { .run = 2 * s.w, .count = { s.h, s.c, s.g } };
+	const __u32 *count = l.count, *stride = l.stride;
+	__u32 i, j, k;
+	__u64 work;
 
-	for (i = 0; i < 3; i++) {
-		stride[i] = count[i] > 1 ? word(v, regs[i]) & ~15u : 0;
-		end += (__u64)(count[i] - 1) * stride[i];
-	}
-	if (end > ANE_L2_SIZE) {
+	for (i = 0; i < 3; i++)
+		l.stride[i] = count[i] > 1 ? word(v, regs[i]) & ~15u : 0;
+	if (base + fold(&l) > ANE_L2_SIZE) {
 		report_reg(v, DRM_ANE_RULE_L2_RANGE, first);
 		return;
 	}
-	/* Fold each axis whose steps leave no gap into the run, in whatever order they nest. */
-	for (i = 0; i < 9; i++) {
-		if (stride[i % 3] <= run) {
-			run += (count[i % 3] - 1) * stride[i % 3];
-			count[i % 3] = 1;
-		}
-	}
-	work = (__u64)count[0] * count[1] * count[2] * (L2_ROW_COST + run / L2_LINE);
+	work = (__u64)count[0] * count[1] * count[2] * (L2_ROW_COST + l.run / L2_LINE);
 	v->l2_work += work;
 	if (work > L2_TENSOR_BUDGET || v->l2_work > L2_PROGRAM_BUDGET) {
 		report_reg(v, DRM_ANE_RULE_TOO_COMPLEX, first);
@@ -236,7 +257,7 @@ static void size_l2(struct validator *v, __u32 first, struct shape s, bool write
 		for (j = 0; j < count[1]; j++)
 			for (i = 0; i < count[0]; i++)
 				if (!l2_run(v, base + i * stride[0] + j * stride[1] + k * stride[2],
-					    run, write))
+					    l.run, write))
 					goto unwritten;
 	return;
 
@@ -328,6 +349,7 @@ static void size_weights(struct validator *v)
 
 		if (!field(v, R_CORE_CFG + core, 0, 0))
 			continue;
+		require(v, field(v, R_WEIGHT_DMA, 6, 6), DRM_ANE_RULE_WEIGHTS, R_WEIGHT_DMA);
 		start = v->regs[R_WEIGHT_BASE] + dma_bytes(v, R_CORE_OFFSET + core);
 		touch(v, WEIGHTS, R_CORE_OFFSET + core, start,
 		      start + dma_bytes(v, R_CORE_SIZE + core));
@@ -421,15 +443,22 @@ static void check_ne_mode(struct validator *v)
 
 	require_known(v, operation == NE_CONVOLVE || operation == NE_BYPASS ||
 		      (operation == NE_MAXIMUM && field(v, R_MAC_CFG, 3, 3)), R_MAC_CFG);
-	/* A matrix bias, a per-channel scale, or an activation beyond ReLU and table. */
-	require_known(v, !(word(v, R_MAC_CFG) & 0x4040) && field(v, R_MAC_CFG, 17, 16) != 3,
+	require_known(v, !(word(v, R_MAC_CFG) & ~MAC_CFG_KNOWN) && field(v, R_MAC_CFG, 17, 16) != 3,
 		      R_MAC_CFG);
 	require_known(v, k.oy == 1 && (k.ox == 1 || (k.ox == 2 && k.sx == 2)), R_CONV_CFG);
 	require_known(v, field(v, R_CFG, 21, 19) <= 4, R_CFG);
 	require_known(v, !word(v, R_BROADCAST), R_BROADCAST);
-	/* 8-bit weights, a palette, or one kernel for all groups. */
 	if (convolves(v))
-		require_known(v, (word(v, R_KERNEL_CFG) & 0x407) == ELEMENT_FP16, R_KERNEL_CFG);
+		require_known(v, (word(v, R_KERNEL_CFG) & ~KERNEL_CFG_KNOWN) == ELEMENT_FP16,
+			      R_KERNEL_CFG);
+}
+
+static void check_pe_mode(struct validator *v, __u32 type)
+{
+	require_known(v, !(word(v, R_PE_CFG) & ~PE_CFG_KNOWN) && field(v, R_PE_CFG, 4, 2) <= 4 &&
+		      field(v, R_PE_CFG, 13, 12) != 3, R_PE_CFG);
+	require_known(v, has_source2(type) || !field(v, R_PE_CFG, 19, 19), R_PE_CFG);
+	require_known(v, !field(v, R_CFG, 28, 28), R_CFG);
 }
 
 static void check_format(struct validator *v, enum port_id port)
@@ -470,12 +499,14 @@ static void check_mode(struct validator *v, __u32 type)
 	for (const struct ane_reg_value *k = ane_known_bits; k < END(ane_known_bits); k++)
 		require_known(v, !(word(v, k->reg) & ~k->value), k->reg);
 
+	require_known(v, word(v, R_CONV_CFG_3D) == CONV_CFG_3D_FLAT ||
+		      (is_h14(v) && !word(v, R_CONV_CFG_3D)), R_CONV_CFG_3D);
 	require_known(v, type != TASK_POOL && type <= TASK_REDUCE2, R_CFG);
 	require_known(v, field(v, R_L2_RESULT_CFG, 1, 0) != PLACE_DMA_AND_L2, R_L2_RESULT_CFG);
 	if (type == TASK_NE)
 		check_ne_mode(v);
 	else
-		require_known(v, !field(v, R_CFG, 28, 28), R_CFG);
+		check_pe_mode(v, type);
 	check_format(v, SRC1);
 	if (has_source2(type))
 		check_format(v, SRC2);
@@ -524,6 +555,7 @@ static void begin_task(struct validator *v)
 {
 	cond_resched();
 	v->unsized = false;
+	v->zeros_written = 0;
 	memset(v->regs, 0, sizeof(v->regs));
 	memset(v->written, is_h14(v), sizeof(v->written));
 	memset(v->slots, 0xff, sizeof(v->slots));
@@ -542,6 +574,7 @@ static int write_reg(struct validator *v, __u32 address, __u32 value)
 		return -1;
 	}
 	if (r->first >= R_COUNT) {
+		v->zeros_written |= (__u32)(r->first == R_UNKNOWN) << address / 4 % 32;
 		if (r->first != R_HINT && value)
 			report(v, DRM_ANE_RULE_UNSIZED, address, value);
 		return r->first;
@@ -568,6 +601,8 @@ static void h13_parse(struct validator *v, const __u32 *task, __u32 words)
 	require_header(v, !bits(task[8], 22, 18), DRM_ANE_RULE_HEADER, task, 8);
 	require_header(v, !bits(task[8], 31, 27), DRM_ANE_RULE_UNSIZED, task, 8);
 	require_header(v, !bits(task[9], 31, 6), DRM_ANE_RULE_UNSIZED, task, 9);
+	/* One source has word 9 decide the header's length. A task must parse alike either way. */
+	require_header(v, waits == (bits(task[9], 1, 0) == 3), DRM_ANE_RULE_UNSIZED, task, 9);
 	if (waits)
 		require_header(v, task[10] < v->task, DRM_ANE_RULE_HEADER, task, 10);
 	v->slots[SRC1] = h13_slot(task[8], 0);
@@ -585,6 +620,8 @@ static void h13_parse(struct validator *v, const __u32 *task, __u32 words)
 		for (__u32 i = 0; i < count; i++)
 			write_reg(v, bits(record, 25, 0) + 4 * i, task[at++]);
 	}
+	if (v->zeros_written != H13_ZERO_REGS)
+		report(v, DRM_ANE_RULE_UNWRITTEN, DRM_ANE_WHERE_NONE, 0);
 }
 
 /* Only the last task may announce the end, or a job could seem finished while it runs. */

@@ -40,13 +40,26 @@ struct ane_stream {
 };
 
 /**
+ * struct ane_span - The part of a slot that a stream writes.
+ * @start: Its first byte.
+ * @end: Just past its last.
+ * @gaps: Some bytes between them may keep their old contents.
+ */
+struct ane_span {
+	__u64 start, end;
+	__u32 gaps;
+};
+
+/**
  * struct ane_footprint - What a stream does to memory.
  * @slots: Extent and direction of each slot.
+ * @writes: For each slot with DRM_ANE_SLOT_WRITE, where.
  * @used_size: Offset of the end of the last task.
  * @verdict: The rule that it breaks, if any.
  */
 struct ane_footprint {
 	struct drm_ane_slot slots[DRM_ANE_MAX_SLOTS];
+	struct ane_span writes[DRM_ANE_MAX_SLOTS];
 	__u32 used_size;
 	struct drm_ane_verdict verdict;
 };

@@ -145,7 +145,6 @@ static const struct ane_reg_value ane_known_bits[] __maybe_unused = {
 	{ R_CIN, 0x1ffff },
 	{ R_COUT, 0x1ffff },
 	{ R_CONV_CFG, 0xf7ffffff },
-	{ R_CONV_CFG_3D, 0x2041 },
 	{ R_GROUP_CFG, 0xffff5fff },
 	{ R_BROADCAST, 0x2ff },
 	{ R_CFG, 0x343f7777 },
@@ -169,6 +168,16 @@ static const __u8 ane_nonzero_regs[] __maybe_unused = {
 enum { TASK_NE, TASK_POOL, TASK_PE1, TASK_PE2, TASK_GAIN, TASK_REDUCE1, TASK_REDUCE2 };
 enum { NE_CONVOLVE = 0, NE_MAXIMUM = 3, NE_BYPASS = 4 };
 enum { PLACE_L2, PLACE_DMA_AND_L2, PLACE_DMA, PLACE_CHAIN };
+
+/* Not a matrix bias or a per-channel scale. */
+#define MAC_CFG_KNOWN		0x00131f1f
+/* Besides the format. Not a palette, or one kernel for all groups. */
+#define KERNEL_CFG_KNOWN	0x000151f0
+/* Of the reductions only sum and maximum, and of the conditions only the absolute value. */
+#define PE_CFG_KNOWN		0x000d307e
+#define CONV_CFG_3D_FLAT	0x2041
+/* H13's R_UNKNOWN registers, by their word address modulo 32. A task must clear them all. */
+#define H13_ZERO_REGS		0x0ffe3002
 
 #define ELEMENT_FP16		2
 #define FORMAT_FP16		0x01002031

@@ -31,7 +31,13 @@ static void ane_writes_append(struct ane_writes *writes, u64 start, u64 end,
 	writes->ranges[writes->count++] = (struct ane_write){ start, end, dma_fence_get(fence) };
 }
 
-/* Needs room for one more range, as it may split one. */
+static void ane_writes_remove(struct ane_writes *writes, unsigned int index)
+{
+	dma_fence_put(writes->ranges[index].fence);
+	writes->ranges[index] = writes->ranges[--writes->count];
+}
+
+/* Needs room for twice the ranges, as it may split each. */
 static void ane_writes_cut(struct ane_writes *writes, u64 start, u64 end, bool only_ended)
 {
 	for (unsigned int i = writes->count; i--;) {
@@ -47,8 +53,7 @@ static void ane_writes_cut(struct ane_writes *writes, u64 start, u64 end, bool o
 		} else if (range->end > end) {
 			range->start = end;
 		} else {
-			dma_fence_put(range->fence);
-			*range = writes->ranges[--writes->count];
+			ane_writes_remove(writes, i);
 		}
 	}
 }
@@ -67,13 +72,19 @@ int ane_writes_copy(struct ane_writes *to, const struct ane_writes *from)
 	return ret;
 }
 
-int ane_writes_add(struct ane_writes *writes, u64 start, u64 end, struct dma_fence *fence)
+/* A write with gaps makes good only one of the very same range: its own earlier run. */
+int ane_writes_add(struct ane_writes *writes, u64 start, u64 end, bool gaps,
+		   struct dma_fence *fence)
 {
-	int ret = ane_writes_reserve(writes, writes->count + 2);
+	int ret = ane_writes_reserve(writes, 2 * writes->count + 1);
 
 	if (ret)
 		return ret;
-	ane_writes_cut(writes, start, end, false);
+	if (!gaps)
+		ane_writes_cut(writes, start, end, false);
+	for (unsigned int i = writes->count; gaps && i--;)
+		if (writes->ranges[i].start == start && writes->ranges[i].end == end)
+			ane_writes_remove(writes, i);
 	ane_writes_append(writes, start, end, fence);
 	return 0;
 }
@@ -81,7 +92,7 @@ int ane_writes_add(struct ane_writes *writes, u64 start, u64 end, struct dma_fen
 /* The CPU has written the range, so the jobs that did before no longer matter. */
 int ane_writes_forgive(struct ane_writes *writes, u64 start, u64 end)
 {
-	int ret = writes->count ? ane_writes_reserve(writes, writes->count + 1) : 0;
+	int ret = ane_writes_reserve(writes, 2 * writes->count);
 
 	if (!ret)
 		ane_writes_cut(writes, start, end, true);

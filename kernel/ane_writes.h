@@ -9,14 +9,15 @@ struct ane_write {
 	struct dma_fence *fence;
 };
 
-/* The disjoint ranges of a buffer whose last writer has failed, or still may. */
+/* The ranges of a buffer whose writer has failed, or still may. */
 struct ane_writes {
 	struct ane_write *ranges;
 	unsigned int count, capacity;
 };
 
 int ane_writes_copy(struct ane_writes *to, const struct ane_writes *from);
-int ane_writes_add(struct ane_writes *writes, u64 start, u64 end, struct dma_fence *fence);
+int ane_writes_add(struct ane_writes *writes, u64 start, u64 end, bool gaps,
+		   struct dma_fence *fence);
 int ane_writes_forgive(struct ane_writes *writes, u64 start, u64 end);
 void ane_writes_clear(struct ane_writes *writes);
 void ane_writes_fini(struct ane_writes *writes);

@@ -194,6 +194,34 @@ TEST(Validator, NamesTheTaskAndTheRule) {
   }
 }
 
+TEST(Validator, ModesThatMayNotReduceOrMayParseOtherwiseAreNotSized) {
+  const std::pair<Field, unsigned> edits[] = {{Field::kPeReduction, 1},
+                                              {Field::kPeUsesSrc2, 1},
+                                              {Field::kConvDepthConfig, 1},
+                                              {Field::kWeightsSlot, 7}};
+  for (const auto& [field, value] : edits) {
+    Tasks tasks = tasks_of(network_program());
+    tasks.back().set(field, value);
+    EXPECT_EQ(validate(tasks).rule(), DRM_ANE_RULE_UNSIZED) << isa::field_name(field);
+  }
+}
+
+TEST(Validator, SaysWhichBytesAreOverwritten) {
+  const isa::Shape shape{1, 2, 2, 32};
+  const auto span_of = [&](std::uint64_t second_offset, std::uint64_t channel_stride) {
+    isa::TaskBuilder builder;
+    isa::DramTensor second(5, shape, second_offset);
+    second.strides.c = channel_stride;
+    builder.copy({4, shape}, {5, shape, 1024});
+    builder.copy({4, shape}, second);
+    const ane_span span = validate(builder.tasks()).footprint.writes[5];
+    return std::vector<std::uint64_t>{span.start, span.end, span.gaps};
+  };
+  EXPECT_EQ(span_of(768, 128), (std::vector<std::uint64_t>{768, 1280, 0}));
+  EXPECT_EQ(span_of(2048, 128), (std::vector<std::uint64_t>{1024, 2304, 1}));
+  EXPECT_EQ(span_of(1280, 256), (std::vector<std::uint64_t>{1024, 1664, 1}));
+}
+
 TEST(Validator, ARefusalOutranksAnEarlierUnsizedTask) {
   Tasks tasks = tasks_of(network_program());
   tasks[0].set(Field::kCfgTaskType, 1);

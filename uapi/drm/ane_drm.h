@@ -127,7 +127,8 @@ struct drm_ane_query {
  * @handle: Out: the GEM handle.
  *
  * The memory is allocated at once, and charged to the caller's cgroup. ENOSPC
- * means that the address space has no room for it.
+ * means that the address space has no room for it. This call, an import and
+ * PROGRAM_CREATE may fail with EIO while the engine is wedged.
  */
 struct drm_ane_buffer_create {
 	__u64 size;
@@ -191,7 +192,7 @@ struct drm_ane_binding {
 
 #define DRM_ANE_SLOT_READ		(1u << 0)
 #define DRM_ANE_SLOT_WRITE		(1u << 1)
-/* Read before the program writes it, so its contents at the start matter. */
+/* Read outside the span that the program has written so far: its old contents matter. */
 #define DRM_ANE_SLOT_INPUT		(1u << 2)
 
 /**
@@ -224,7 +225,8 @@ struct drm_ane_slot {
  * @DRM_ANE_RULE_L2_RANGE: A tensor does not fit in L2.
  * @DRM_ANE_RULE_L2_UNWRITTEN: A task reads on-chip memory that the program has
  *	not written.
- * @DRM_ANE_RULE_WEIGHTS: A core uses more weights than it loads.
+ * @DRM_ANE_RULE_WEIGHTS: A core uses more weights than it loads. How much sparse
+ *	weights unpack to is not checked.
  * @DRM_ANE_RULE_HANG: A value that is known to hang the engine.
  * @DRM_ANE_RULE_TOO_COMPLEX: Checking the use of L2 would take too long.
  * @DRM_ANE_RULE_UNSIZED: A task is in a mode whose accesses cannot be sized.
@@ -268,7 +270,7 @@ struct drm_ane_verdict {
 	__u32 value;
 };
 
-/* Refuse a program that cannot be sized, even if the caller may run it. */
+/* Refuse a program that cannot be sized with ENOEXEC, even if the caller may run it. */
 #define DRM_ANE_PROGRAM_STRICT		(1u << 0)
 
 /**
@@ -353,11 +355,17 @@ struct drm_ane_sync {
  * @pad: Zero.
  *
  * A job also waits for the implicit fences of its buffers, and adds its own.
+ * They only order jobs: an error in another driver's is not inherited.
  *
  * Failure travels. A job ends with ECANCELED, without running, if an in-sync
  * carries an error, or if an input overlaps the output of a job that failed.
  * Such a range stays bad until a job that does not read it overwrites it, or
- * until DRM_IOCTL_ANE_BUFFER_END_ACCESS says that the CPU has.
+ * until DRM_IOCTL_ANE_BUFFER_END_ACCESS says that the CPU has. A job whose
+ * output has gaps makes good only a range that starts and ends where its own does.
+ *
+ * Two things hide a failure. A timeline forgets a signalled point, and its error,
+ * once a later point is added. And clients that each import a dma-buf of another
+ * exporter do not see each other's bad ranges. Binary syncobjs work in both cases.
  */
 struct drm_ane_job {
 	__u64 bindings;
@@ -410,7 +418,7 @@ struct drm_ane_job_submit {
  *	not finish in time. EFAULT: it touched an unmapped address. ECANCELED: it
  *	did not run, as what it depends on failed or its client closed. EIO: the
  *	engine failed. ENODEV: the device was unbound.
- * @fault_slot: With EFAULT, the slot whose binding starts nearest below the
+ * @fault_slot: With EFAULT, the slot, 0 included, that starts nearest below the
  *	address. Otherwise, or if there is none, DRM_ANE_NO_SLOT.
  * @fault_address: With EFAULT, the device address.
  * @fault_offset: With a @fault_slot, the address's distance from its binding.
