@@ -100,6 +100,7 @@ class EmulatorDevice final : public Device {
       throw broken_rule(verdict, generation);
     }
     executable->footprint = validation.footprint;
+    executable->writes = validation.writes;
     executable->stream = std::move(validation.stream);
     executable->tasks =
         isa::decode_stream(generation,

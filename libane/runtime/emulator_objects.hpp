@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "kernel/ane_validate.h"
 #include "libane/runtime/device.hpp"
 #include "libane/runtime/range_set.hpp"
 
@@ -62,6 +63,7 @@ struct EmulatorExecutable final : Executable {
   explicit EmulatorExecutable(Quota share) : quota(std::move(share)) {}
 
   Quota quota;
+  std::array<ane_span, DRM_ANE_MAX_SLOTS> writes = {};
   std::vector<std::uint32_t> stream;
   std::vector<isa::Task> tasks;
   std::vector<Binding> constants;

@@ -131,12 +131,16 @@ void EmulatorQueue::prepare(Entry& entry, const Job& job) {
     auto storage = std::static_pointer_cast<EmulatorStorage>(binding.storage);
     const drm_ane_slot& slot = footprint.slots[binding.slot];
     if (!footprint.sized()) {
-      const Range whole = {0, storage->size()};
-      entry.uses.push_back({binding.slot, std::move(storage), binding.offset, whole, true, true});
-    } else if (slot.flags != 0) {
+      const Range rest = {binding.offset, storage->size() - binding.offset};
       entry.uses.push_back(
-          {binding.slot, std::move(storage), binding.offset, Range{binding.offset, slot.extent},
-           (slot.flags & DRM_ANE_SLOT_INPUT) != 0, (slot.flags & DRM_ANE_SLOT_WRITE) != 0});
+          {binding.slot, std::move(storage), binding.offset, rest, rest, true, true, true});
+    } else if (slot.flags != 0) {
+      const ane_span& span = entry.executable->writes[binding.slot];
+      entry.uses.push_back({binding.slot, std::move(storage), binding.offset,
+                            Range{binding.offset, slot.extent},
+                            Range{binding.offset + span.start, span.end - span.start},
+                            (slot.flags & DRM_ANE_SLOT_INPUT) != 0,
+                            (slot.flags & DRM_ANE_SLOT_WRITE) != 0, span.gaps != 0});
     }
   }
 }
@@ -217,7 +221,7 @@ bool EmulatorQueue::follows_failure(const Entry& entry) {
   return std::any_of(entry.after.begin(), entry.after.end(),
                      [](const auto& fence) { return fence->failed(); }) ||
          std::any_of(entry.uses.begin(), entry.uses.end(), [](const Use& use) {
-           return use.input && use.storage->failed_output.overlaps(use.touched);
+           return use.input && use.storage->failed_output.overlaps(use.read);
          });
 }
 
@@ -273,11 +277,10 @@ void EmulatorQueue::retire(unsigned priority, JobResult result) {
   Entry& entry = lanes_[priority].front();
   for (const Use& use : entry.uses) {
     if (!use.output) continue;
-    if (result.driver.status == 0) {
-      use.storage->failed_output.remove(use.touched);
-    } else {
-      use.storage->failed_output.add(use.touched);
-    }
+    RangeSet& bad = use.storage->failed_output;
+    // A write with gaps makes good only its own earlier run.
+    use.gaps ? bad.remove_identical(use.written) : bad.remove(use.written);
+    if (result.driver.status != 0) bad.add(use.written);
   }
   result.driver.submit_ns = entry.submit_ns;
   result.driver.end_ns = now();

@@ -34,8 +34,9 @@ class EmulatorQueue {
     unsigned slot;
     std::shared_ptr<EmulatorStorage> storage;
     std::uint64_t offset;
-    Range touched;
+    Range read, written;
     bool input, output;
+    bool gaps;  // some of `written` may keep its old contents
   };
 
   struct Entry {

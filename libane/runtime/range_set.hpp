@@ -8,7 +8,7 @@
 
 namespace ane::runtime {
 
-// A set of bytes, for a handful of ranges.
+// A handful of ranges of bytes, which may overlap.
 class RangeSet {
  public:
   bool overlaps(Range range) const {
@@ -16,9 +16,12 @@ class RangeSet {
                        [&](Range member) { return overlap(member, range); });
   }
 
-  void add(Range range) {
-    remove(range);
-    ranges_.push_back(range);
+  void add(Range range) { ranges_.push_back(range); }
+
+  void remove_identical(Range range) {
+    std::erase_if(ranges_, [&](Range member) {
+      return member.offset == range.offset && member.size == range.size;
+    });
   }
 
   void remove(Range range) {

@@ -87,6 +87,7 @@ Validation validate(isa::Generation generation, const format::Procedure& procedu
   ane_footprint footprint = {};
   ane_validate(&stream, &footprint, scratch.data());
   std::memcpy(result.footprint.slots.data(), footprint.slots, sizeof footprint.slots);
+  std::memcpy(result.writes.data(), footprint.writes, sizeof footprint.writes);
   result.footprint.verdict = footprint.verdict;
   return result;
 }

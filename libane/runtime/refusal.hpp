@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernel/ane_validate.h"
 #include "libane/runtime/device.hpp"
 
 // The kernel's validator, and the words for what either back end refuses.
@@ -12,6 +13,7 @@ namespace ane::runtime {
 
 struct Validation {
   Footprint footprint;
+  std::array<ane_span, DRM_ANE_MAX_SLOTS> writes;
   std::vector<std::uint32_t> stream;  // as the engine would see it
 };
 // A broken rule is in the footprint's verdict, not thrown.

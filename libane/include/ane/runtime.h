@@ -324,7 +324,7 @@ enum {
  *
  * Failure travels. A job ends with ANE_ERROR_CANCELLED if a fence or dependency failed, or if an
  * input overlaps the output of a failed job. That range stays bad until the CPU writes it, or a job
- * that does not read it.
+ * that does not read it. A job that leaves gaps in its output mends only the very same range.
  */
 ANE_API ane_status ane_submit(ane_request* const* requests, size_t count, ane_priority priority,
                               uint32_t flags);
