@@ -12,9 +12,9 @@ from .debian import Apt
 # Raise this when _build() changes what it makes.
 RECIPE = "1"
 PACKAGES = [
-    "bash", "busybox-static", "strace", "libstdc++6", "python3-numpy", "libpython3-dev",
-    "libcli11-dev", "libdrm-dev", "libfmt-dev", "libgmock-dev", "libgtest-dev", "libhwy-dev",
-    "libjsoncpp-dev", "libkmod-dev", "nlohmann-json3-dev",
+    "bash", "busybox-static", "strace", "libstdc++6", "python3-numpy",
+    "libdrm-dev", "libfdt-dev", "libfmt-dev", "libgmock-dev", "libgtest-dev", "libhwy-dev",
+    "libjsoncpp-dev", "libkmod-dev", "libmd-dev", "libonnx-dev", "libprotobuf-dev", "libzip-dev",
 ]
 
 
