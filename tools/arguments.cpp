@@ -115,13 +115,15 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
   if (arguments.has(kHelpOption.name)) return arguments;
   operands.insert(operands.end(), words.begin() + optind, words.end());
 
-  if (operands.size() > command.operands.size()) {
+  const bool takes_any = !command.operands.empty() && command.operands.back().list;
+  if (operands.size() > command.operands.size() && !takes_any) {
     throw UsageError("unexpected argument " + quote(operands[command.operands.size()]));
   }
   for (std::size_t i = 0; i < command.operands.size(); ++i) {
     const Operand& operand = command.operands[i];
     if (i < operands.size()) {
-      arguments.add(operand.name, operands[i]);
+      const std::size_t end = operand.list ? operands.size() : i + 1;
+      for (std::size_t word = i; word < end; ++word) arguments.add(operand.name, operands[word]);
     } else if (operand.required && std::exchange(list_took_last_word, false)) {
       arguments.add(operand.name, arguments.take_last(open_list->name));  // -o OUT PROGRAM
     } else if (operand.required) {

@@ -37,6 +37,7 @@ struct Operand {
   std::string_view help;
   bool required = true;
   ValueKind kind = ValueKind::kFile;
+  bool list = false;  // the last operand may take all the remaining words
 };
 
 struct Example {
@@ -65,6 +66,8 @@ struct Command {
   std::span<const Option> options;  // besides kHelpOption
   std::span<const Example> examples;
   int (*run)(const Arguments&);
+  // A command with verbs does nothing itself. Their names include its own: "fw send".
+  std::span<const Command* const> verbs{};
 };
 
 inline constexpr Option kHelpOption = {.name = "help", .letter = 'h', .help = "Show this help"};

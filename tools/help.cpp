@@ -23,12 +23,17 @@ std::string usage_line(const Command& command) {
   std::string text = fmt::format("ane {}", command.name);
   for (const Operand& operand : command.operands) {
     text += fmt::format(fmt::runtime(operand.required ? " {}" : " [{}]"), operand.name);
+    if (operand.list) text += "...";
   }
+  if (!command.verbs.empty()) text += " VERB";
   return text + " [OPTION]...";
 }
 
 std::string command_help(const Command& command) {
   std::string text = fmt::format("Usage: {}\n\n{}\n\n", usage_line(command), command.description);
+  for (const Command* verb : command.verbs) {
+    text += entry(verb->name.substr(command.name.size() + 1), verb->summary);
+  }
   for (const Operand& operand : command.operands) text += entry(operand.name, operand.help);
   for (const Option& option : command.options) text += option_entry(option);
   text += option_entry(kHelpOption) + "\nExamples:\n";

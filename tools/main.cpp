@@ -20,9 +20,23 @@ const Command& find_command(std::string_view name) {
   throw UsageError("unknown command " + runtime::quote(name) + "\nTry 'ane --help'.");
 }
 
-int run_command(const Command& command, std::span<char*> words) {
+// The command that `words` name. They are left starting with the last word of its name.
+const Command& find_verb(std::span<char*>& words) {
+  const Command& command = find_command(words[0]);
+  if (command.verbs.empty() || words.size() < 2 || words[1][0] == '-') return command;
+  words = words.subspan(1);
+  for (const Command* verb : command.verbs) {
+    if (verb->name.substr(command.name.size() + 1) == words[0]) return *verb;
+  }
+  throw UsageError(
+      fmt::format("unknown verb {}\nTry 'ane {} --help'.", runtime::quote(words[0]), command.name));
+}
+
+int run_command(std::span<char*> words) {
+  const Command& command = find_verb(words);
   try {
     const Arguments arguments = parse_arguments(command, words);
+    if (!arguments.has(kHelpOption.name) && !command.run) throw UsageError("VERB is missing");
     if (!arguments.has(kHelpOption.name)) return command.run(arguments);
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("{}\nUsage: {}\nTry 'ane {} --help'.", error.what(),
@@ -41,11 +55,12 @@ int dispatch(std::span<char*> words) {
   if (first == "--version") {
     print("ane " ANE_VERSION_TEXT "\n");
   } else if (first == "help" && words.size() > 1) {
-    print(command_help(find_command(words[1])));
+    words = words.subspan(1);
+    print(command_help(find_verb(words)));
   } else if (first == "help" || first == "--help" || first == "-h") {
     print(general_help());
   } else {
-    return run_command(find_command(first), words);
+    return run_command(words);
   }
   return kExitSuccess;
 }

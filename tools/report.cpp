@@ -22,6 +22,19 @@ void report(std::string text, std::string_view message) {
   std::fputs(text.c_str(), stderr);
 }
 
+std::string serialize(const Json::Value& value, const char* indentation) {
+  Json::StreamWriterBuilder style;
+  style["indentation"] = indentation;
+  style["commentStyle"] = "None";
+  style["enableYAMLCompatibility"] = true;  // no space before a colon
+  std::string text;
+  for (const char c : Json::writeString(style, value)) {
+    // JsonCpp escapes every other control character.
+    text += c == '\x7F' ? std::string_view("\\u007f") : std::string_view(&c, 1);
+  }
+  return text;
+}
+
 }  // namespace
 
 void print(std::string_view text) {
@@ -30,18 +43,11 @@ void print(std::string_view text) {
   }
 }
 
-void print_json(const Json::Value& value) {
-  Json::StreamWriterBuilder style;
-  style["indentation"] = "  ";
-  style["commentStyle"] = "None";
-  style["enableYAMLCompatibility"] = true;  // no space before a colon
-  std::string text;
-  for (const char c : Json::writeString(style, value)) {
-    // JsonCpp escapes every other control character.
-    text += c == '\x7F' ? std::string_view("\\u007f") : std::string_view(&c, 1);
-  }
-  print(text + '\n');
-}
+void print_json(const Json::Value& value) { print(serialize(value, "  ") + '\n'); }
+
+std::string json_line(const Json::Value& value) { return serialize(value, ""); }
+
+void report_progress(std::string_view message) { report("ane: ", message); }
 
 void report_warning(std::string_view message) { report("ane: warning: ", message); }
 
