@@ -16,3 +16,10 @@ validator_dep = declare_dependency(
   include_directories: root_inc,
   dependencies: uapi_dep,
 )
+
+# And its knowledge of the firmware's images and commands.
+fw_dep = declare_dependency(
+  link_with: static_library('ane-fw', 'ane_fw_image.c', 'ane_fw_wire.c', dependencies: uapi_dep),
+  include_directories: root_inc,
+  dependencies: uapi_dep,
+)
