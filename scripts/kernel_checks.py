@@ -12,7 +12,7 @@ from vm.launcher.cache import CHECKOUT, JOBS, Failure, cache_dir, digest, run
 
 from . import kernel_tools
 
-# Registers must be mapped non-posted, and QEMU cannot tell whether they are.
+# Registers must be mapped non-posted. The virtual Mac sees only the mappings that a test uses.
 MAPPING_CALL = re.compile(r"\b\w*(?:ioremap|iomap|memremap)\w*\s*\(")
 MAPPING_HELPER = re.compile(r"^\w[^\n;]*\bane_map_window\([^;{]*\{.*?^\}", re.M | re.S)
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.S)
