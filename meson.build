@@ -8,6 +8,19 @@ project(
                     'optimization=2'],
 )
 
+cpp = meson.get_compiler('cpp')
+is_gcc = cpp.get_id() == 'gcc'
+# Another compiler may have new warnings, which should not stop a user's build.
+is_tested_compiler = is_gcc and cpp.version().startswith('12.') and not meson.is_cross_build()
+fatal_warnings = get_option('fatal_warnings')
+if fatal_warnings.enabled() or (fatal_warnings.auto() and is_tested_compiler)
+  add_project_arguments('-Werror', language: ['c', 'cpp'])
+endif
+if is_gcc
+  # The same code in a fifth less time: GCC collects no garbage below 1 GiB.
+  add_project_arguments('--param=ggc-min-heapsize=1048576', language: 'cpp')
+endif
+
 fmt_dep = dependency('fmt')
 threads_dep = dependency('threads')
 drm_dep = dependency('libdrm')

@@ -2,6 +2,7 @@
 """Runs the formatters and linters on the named files and directories, or on everything."""
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -77,6 +78,11 @@ def plan(files: list[Path], fix: bool) -> dict[str, tuple[Check, list[Path]]]:
     }
 
 
+def cpu_seconds() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def main() -> int:
     names = list(plan([], False))
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
@@ -101,7 +107,7 @@ def main() -> int:
     for name, (check, inputs) in plan(files, arguments.fix).items():
         if not inputs or name not in (arguments.only or names):
             continue
-        start = time.monotonic()
+        start, cpu_start = time.monotonic(), cpu_seconds()
         try:
             findings = check(inputs)
         except Failure as error:
@@ -110,7 +116,8 @@ def main() -> int:
                 continue
             findings = f"{error}\n"
         verdict = "FAILED" if findings else "ok"
-        print(f"{findings}{name}: {verdict} ({time.monotonic() - start:.0f} s)", flush=True)
+        print(f"{findings}{name}: {verdict} ({time.monotonic() - start:.0f} s; "
+              f"CPU seconds: {cpu_seconds() - cpu_start:.0f})", flush=True)
         if findings:
             failed.append(name)
     if failed:

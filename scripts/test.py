@@ -2,22 +2,132 @@
 """Runs the native tests, the sanitizer's and the virtual Mac's, and counts their cases."""
 
 import argparse
+import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from vm.launcher.cache import CHECKOUT, JOBS, Failure
 
 from .project import BUILD, configure
 from .results import Tally
 
-STAGES = ("native", "sanitize", "vm")
+# -Og compiles in half the time of -O1, and removes fewer of the accesses to be checked.
 SANITIZE_OPTIONS: dict[str, str | bool] = {
-    "b_sanitize": "address,undefined", "b_lundef": False, "optimization": "1"}
-GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test")
+    "b_sanitize": "address,undefined", "b_lundef": False, "optimization": "g"}
+GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test", "tests/runtime/runtime_test")
+KERNELS = ("base", "debug")
 VM_UNAVAILABLE = 77
+# Stages overlap, so a test may get only a part of one core.
+TIMEOUT_FACTOR = 4
+
+
+@dataclass
+class Stage:
+    name: str
+    options: dict[str, str | bool]
+    strict: bool
+    output: IO[str] = sys.stdout
+    tally: Tally = field(default_factory=Tally)
+    cpu_seconds: dict[str, float] = field(default_factory=dict)
+
+    def call(self, step: str, *command: str | Path) -> int:
+        self.output.flush()
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=self.output,
+                                   stderr=subprocess.STDOUT)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        self.cpu_seconds[step] = self.cpu_seconds.get(step, 0) + usage.ru_utime + usage.ru_stime
+        return process.returncode
+
+    def meson_test(self, directory: Path, *selection: str) -> None:
+        """Builds what the chosen tests need, and runs them."""
+        log = directory / f"meson-logs/{self.name}.json"
+        log.unlink(missing_ok=True)
+        status = self.call("tests", "meson", "test", "-C", directory, "--print-errorlogs",
+                           f"--timeout-multiplier={TIMEOUT_FACTOR}", "--logbase", self.name,
+                           *selection)
+        if log.exists():
+            self.tally.add_log(log, self.name)
+        if status and not self.tally.failed:
+            raise Failure("the build failed")
+
+
+def test_native(stage: Stage) -> None:
+    configure(BUILD, stage.options)
+    if stage.call("build", "ninja", "-C", BUILD, f"-j{JOBS}", "--quiet"):
+        raise Failure("the build failed")
+    stage.meson_test(BUILD, "--no-suite", "vm")
+
+
+def test_sanitized(stage: Stage) -> None:
+    configure(BUILD / "sanitize", {**stage.options, **SANITIZE_OPTIONS})
+    stage.meson_test(BUILD / "sanitize", "--suite", "sanitize")
+
+
+def build_kernels(stage: Stage) -> None:
+    """Only a head start: test_in_vm() builds them too, and reports a failure."""
+    for kernel in KERNELS:
+        stage.call("build", CHECKOUT / "vm/run", "--kernel-dir", "--kernel", kernel)
+
+
+def test_in_vm(stage: Stage) -> None:
+    configure(BUILD, stage.options)
+    # Built first, so that no test's time limit has to allow for a kernel build.
+    for kernel in KERNELS:
+        status = stage.call("build", CHECKOUT / "vm/run", "--build-only", "--kernel", kernel,
+                            *(f"--target={target}" for target in GUEST_TESTS))
+        if status == VM_UNAVAILABLE and not stage.strict:
+            stage.tally.skipped.append("vm: all, as this machine cannot build the virtual Mac")
+            return
+        if status:
+            raise Failure("the virtual Mac could not be built")
+    # A guest spends much of its time waiting, so one more keeps every core busy.
+    stage.meson_test(BUILD, "--suite", "vm", f"--num-processes={JOBS + 1}")
+
+
+STAGES: dict[str, Callable[[Stage], None]] = {
+    "native": test_native, "sanitize": test_sanitized, "vm": test_in_vm}
+
+
+def run_stage(stage: Stage) -> None:
+    start = time.monotonic()
+    print(f"== {stage.name}", file=stage.output, flush=True)
+    try:
+        STAGES.get(stage.name, build_kernels)(stage)
+    except Failure as error:
+        print(error, file=stage.output)
+        stage.tally.failed.append(f"{stage.name}: {str(error).splitlines()[-1]}")
+    cpu = ", ".join(f"{step} {seconds:.0f}" for step, seconds in stage.cpu_seconds.items())
+    print(f"== {stage.name} took {time.monotonic() - start:.0f} s; CPU seconds: {cpu}\n",
+          file=stage.output, flush=True)
+
+
+def run_stages(names: list[str], options: dict[str, str | bool], strict: bool) -> Tally:
+    """Stages that share `build` run in turn. The others run beside them, and print last."""
+    in_turn = [name for name in names if name != "sanitize"] or names
+    beside = [name for name in names if name not in in_turn] + ["kernels"] * ("vm" in names)
+    with contextlib.ExitStack() as stack:
+        front = [Stage(name, options, strict) for name in in_turn]
+        back = [Stage(name, options, strict,
+                      stack.enter_context(tempfile.TemporaryFile("a+", errors="replace")))
+                for name in beside]
+        pool = stack.enter_context(ThreadPoolExecutor())
+        running = [pool.submit(run_stage, stage) for stage in back]
+        for stage in front:
+            run_stage(stage)
+        for stage, future in zip(back, running):
+            future.result()
+            stage.output.seek(0)
+            print(stage.output.read(), end="")
+    return sum((stage.tally for stage in front + back), Tally())
 
 
 def find_corpus() -> str:
@@ -30,42 +140,6 @@ def find_corpus() -> str:
     return setting and str(Path(setting).resolve())
 
 
-def meson_test(tally: Tally, stage: str, directory: Path, *selection: str) -> None:
-    log = directory / f"meson-logs/{stage}.json"
-    log.unlink(missing_ok=True)
-    failures = len(tally.failed)
-    status = subprocess.call(["meson", "test", "-C", directory, "--print-errorlogs",
-                              "--logbase", stage, *selection])
-    if log.exists():
-        tally.add_log(log, stage)
-    if status and len(tally.failed) == failures:
-        tally.failed.append(f"{stage}: the build")
-
-
-def run_stage(tally: Tally, stage: str, options: dict[str, str | bool], strict: bool) -> None:
-    if stage == "sanitize":
-        configure(BUILD / "sanitize", {**options, **SANITIZE_OPTIONS})
-        os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
-        meson_test(tally, stage, BUILD / "sanitize", "--suite", "sanitize")
-        return
-    configure(BUILD, options)
-    if stage == "native":
-        if subprocess.call(["ninja", "-C", BUILD, f"-j{JOBS}"]):
-            raise Failure("the build failed")
-        meson_test(tally, stage, BUILD, "--no-suite", "vm")
-        return
-    # Built first, so that no test's time limit has to allow for a kernel build.
-    for kernel in ("base", "debug"):
-        status = subprocess.call([CHECKOUT / "vm/run", "--build-only", "--kernel", kernel,
-                                  *(f"--target={target}" for target in GUEST_TESTS)])
-        if status == VM_UNAVAILABLE and not strict:
-            tally.skipped.append("vm: all, as the virtual Mac cannot be built on this machine")
-            return
-        if status:
-            raise Failure("the virtual Mac could not be built")
-    meson_test(tally, stage, BUILD, "--suite", "vm")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
     parser.add_argument("--only", action="append", choices=STAGES, help="run this stage alone")
@@ -73,24 +147,18 @@ def main() -> int:
                         help="fail on a compiler warning, and without the VM or the corpus")
     arguments = parser.parse_args()
 
-    tally = Tally()
     try:
         corpus = os.environ["ANE_CORPUS"] = find_corpus()
     except Failure as error:
         parser.error(str(error))
+    os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
+    options: dict[str, str | bool] = {
+        "tests": "enabled", "corpus": corpus,
+        "fatal_warnings": "enabled" if arguments.strict else "auto"}
+    names = [name for name in STAGES if name in (arguments.only or STAGES)]
+    tally = run_stages(names, options, arguments.strict)
     if arguments.strict and not corpus:
         tally.failed.append("there is no corpus: set ANE_CORPUS to its directory")
-    options: dict[str, str | bool] = {
-        "tests": "enabled", "corpus": corpus, "werror": arguments.strict}
-    for stage in arguments.only or STAGES:
-        start = time.monotonic()
-        print(f"== {stage} tests", flush=True)
-        try:
-            run_stage(tally, stage, options, arguments.strict)
-        except Failure as error:
-            print(error, flush=True)
-            tally.failed.append(f"{stage}: {str(error).splitlines()[-1]}")
-        print(f"== {stage} tests took {time.monotonic() - start:.0f} s\n", flush=True)
     print(tally.report())
     return 1 if tally.failed else 0
 

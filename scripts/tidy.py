@@ -3,22 +3,40 @@
 
 import functools
 import json
+import os
 import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from vm.launcher.cache import CHECKOUT, JOBS, Failure, cache_dir, digest, run
+from vm.launcher.cache import CHECKOUT, JOBS, Failure, Unavailable, cache_dir, digest, run
 
+from . import conda
 from .project import BUILD, configure
 
-# Options that name the compiler's outputs, and how many arguments each takes.
-OUTPUT_OPTIONS = {"-MD": 0, "-MQ": 1, "-MF": 1, "-o": 1, "-c": 0, "-Werror": 0}
+# A directory of its own, so that a build can run meanwhile.
+DIRECTORY = BUILD / "lint"
+# Options that are for the compiler alone, and how many arguments each takes.
+DROPPED_OPTIONS = {"-MD": 0, "-MQ": 1, "-MF": 1, "-o": 1, "-c": 0, "-Werror": 0}
+
+
+@functools.cache
+def _program() -> str:
+    """Version 22 is twice as fast as Debian's, since it does not search system headers."""
+    try:
+        return str(conda.environment("clang-tidy") / "bin/clang-tidy")
+    except Unavailable:
+        return "clang-tidy"
+
+
+@functools.cache
+def _resolve(name: str) -> Path:
+    return (DIRECTORY / name).resolve()
 
 
 @functools.cache
 def _file_digest(path: Path) -> str:
-    return digest(path)
+    return digest(path) if path.exists() else ""
 
 
 def _flags(entry: dict[str, str]) -> list[str]:
@@ -26,47 +44,64 @@ def _flags(entry: dict[str, str]) -> list[str]:
     words = iter(shlex.split(entry["command"]))
     kept = []
     for word in words:
-        if word in OUTPUT_OPTIONS:
-            for _ in range(OUTPUT_OPTIONS[word]):
+        if word in DROPPED_OPTIONS:
+            for _ in range(DROPPED_OPTIONS[word]):
                 next(words)
         elif word != entry["file"] and Path(word).name != "ccache":
             kept.append(word)
     return kept
 
 
-def _check(source: Path, flags: list[str], files: set[Path], tool: str) -> str:
+def _check(source: Path, flags: list[str], files: set[Path], version: str) -> str:
     """Returns the findings in a source, if it or one of its headers is among the files."""
+    name = os.path.relpath(source, DIRECTORY)
+    settings = [path for folder in source.parents if (path := folder / ".clang-tidy").exists()]
+    key = digest(version, shlex.join([name, *flags]).replace(str(CHECKOUT), ""),
+                 *map(_file_digest, [source, *settings]))
+    listing = cache_dir() / "tidy" / f"{key}.inputs"
+
+    def stamp(inputs: list[str]) -> Path:
+        return listing.with_name(digest(key, *(_file_digest(_resolve(each)) for each in inputs)))
+
+    if listing.exists() and stamp(listing.read_text().splitlines()).exists():
+        return ""
     try:
-        rule = run([*flags, "-M", "-MT", "", source], cwd=BUILD)
-        inputs = [(BUILD / name).resolve() for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-        if files.isdisjoint(inputs):
+        rule = run([*flags, "-M", "-MT", "", name], cwd=DIRECTORY)
+        inputs = shlex.split(rule.replace("\\\n", " "))[1:]
+        if files.isdisjoint(map(_resolve, inputs)):
             return ""
-        settings = [path for folder in source.parents if (path := folder / ".clang-tidy").exists()]
-        key = digest(tool, shlex.join([str(source), *flags]).replace(str(CHECKOUT), ""),
-                     *map(_file_digest, settings + inputs))
-        stamp = cache_dir() / "tidy" / key
-        if not stamp.exists():
-            run(["clang-tidy", "--quiet", source, "--", *flags[1:], "-w"], cwd=BUILD)
-            stamp.parent.mkdir(parents=True, exist_ok=True)
-            stamp.touch()
+        clean = stamp(inputs)
+        if not clean.exists():
+            run([_program(), "--quiet", source, "--", *flags[1:], "-w"], cwd=DIRECTORY)
+        listing.parent.mkdir(parents=True, exist_ok=True)
+        clean.touch()
+        listing.write_text("\n".join(inputs))
     except Failure as error:
         return f"{error}\n"
     return ""
 
 
+def _generate_headers() -> None:
+    targets = json.loads((DIRECTORY / "meson-info/intro-targets.json").read_text())
+    if headers := [os.path.relpath(name, DIRECTORY) for target in targets
+                   for name in target["filename"] if name.endswith((".h", ".hpp", ".inc"))]:
+        run(["ninja", *headers], cwd=DIRECTORY)
+
+
 def check(files: list[Path]) -> str:
     """Checks these sources, and each header through the sources that include it."""
-    configure(BUILD, {"tests": "enabled"})
+    configure(DIRECTORY, {"tests": "enabled"})
+    _generate_headers()
     wanted = set(files)
     has_headers = any(file.suffix != ".cpp" for file in files)
     sources: dict[Path, list[str]] = {}
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source = (BUILD / entry["file"]).resolve()
-        if source.suffix == ".cpp" and BUILD not in source.parents and (
+    for entry in json.loads((DIRECTORY / "compile_commands.json").read_text()):
+        source = _resolve(entry["file"])
+        if source.suffix == ".cpp" and not source.is_relative_to(BUILD.resolve()) and (
                 has_headers or source in wanted):
             sources.setdefault(source, _flags(entry))
     # The rest of that output names the host's CPU.
-    tool = re.findall(r"version \S+", run(["clang-tidy", "--version"]))[0]
+    version = re.findall(r"version \S+", run([_program(), "--version"]))[0]
     with ThreadPoolExecutor(JOBS) as pool:
-        return "".join(pool.map(lambda item: _check(item[0], item[1], wanted, tool),
+        return "".join(pool.map(lambda item: _check(item[0], item[1], wanted, version),
                                 sources.items()))

@@ -16,6 +16,14 @@ def tensor(directory, port):
     return np.tile(np.load(directory / port["file"]), port["repeat"])
 
 
+def without_repeats(got, block, repeat):
+    """The pair to compare. Arithmetic is slow in the virtual Mac, and comparing bytes is not."""
+    first = got[tuple(slice(extent) for extent in block.shape)]
+    if np.tile(first, repeat).tobytes() == got.tobytes():
+        return first, block
+    return got, np.tile(block, repeat)
+
+
 class Corpus(ToolTest):
     def test_there_is_a_corpus(self):
         if not CORPUS:
@@ -33,8 +41,9 @@ class Corpus(ToolTest):
             return
         self.succeeds(*command)
         for port in case["outputs"]:
-            got, expected = np.load(port["file"]), tensor(directory, port)
-            self.assertEqual((got.dtype, got.shape), (np.float16, expected.shape))
+            got = np.load(port["file"])
+            self.assertEqual((got.dtype, list(got.shape)), (np.float16, port["shape"]))
+            got, expected = without_repeats(got, np.load(directory / port["file"]), port["repeat"])
             np.testing.assert_allclose(got.astype(np.float32), expected.astype(np.float32),
                                        equal_nan=False, **case["tolerance"])
 

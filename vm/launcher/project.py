@@ -2,6 +2,7 @@
 """Builds the checkout's own parts: the model for the host, and the rest for the guest."""
 
 import json
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,8 +18,10 @@ DRIVERS = {"base": ("kernel_dir", "kernel/ane.ko"),
 
 
 def _ninja(build: Path, targets: Sequence[str]) -> None:
+    # The path takes Kbuild through ccache too.
     run(["ninja", "-C", build, f"-j{JOBS}", "--quiet", "--", *targets],
-        env={"CCACHE_BASEDIR": str(CHECKOUT), "CCACHE_NOHASHDIR": "1"})
+        env={"CCACHE_BASEDIR": str(CHECKOUT), "CCACHE_NOHASHDIR": "1",
+             "PATH": f"/usr/lib/ccache:{os.environ['PATH']}"})
 
 
 def model(directory: Path) -> Path:
