@@ -171,6 +171,74 @@ TEST_F(Runtime, FailureSpoilsOnlyItsOwnRange) {
   EXPECT_TRUE(cancelled(overlapping));
 }
 
+// Jobs that read and write parts of one buffer. An adder's tensor fills 768 bytes.
+class SharedBuffer : public Runtime {
+ protected:
+  Request copier(const Program& copy, std::size_t elements, std::uint64_t offset) {
+    const Procedure procedure = copy.procedure();
+    Request request(procedure);
+    request.write(procedure.input(), Values(elements, 1));
+    request.bind(procedure.output(), buffer, offset);
+    return request;
+  }
+  Request upper_half_writer() { return copier(upper_half, 384, 0); }
+  Request striped_writer(std::uint64_t offset) { return copier(striped, 192, offset); }
+
+  Request adder_with(const Port& port, std::uint64_t offset) {
+    Request request = adder();
+    request.bind(port, buffer, offset);
+    return request;
+  }
+
+  bool is_bad_to_read(std::uint64_t offset) {
+    Request reader = adder_with(a, offset);
+    reader.submit();
+    return cancelled(reader);
+  }
+
+  static void fail(Request request, Gate& gate) {
+    request.add_fence(gate.fence());
+    request.submit();
+    gate.fail();
+    EXPECT_TRUE(cancelled(request));
+  }
+
+  Program upper_half = load(device, upper_half_program());
+  Program striped = load(device, striped_program());
+  Buffer buffer{device, 4096};
+};
+
+TEST_F(SharedBuffer, OnlyReadingWhatAFailedJobWasToWriteCancels) {
+  ANE_GATE(gate);
+  Request failing = upper_half_writer();
+  failing.bind(upper_half.procedure().input(), buffer, 2304);
+  fail(std::move(failing), gate);
+  EXPECT_FALSE(is_bad_to_read(0)) << "it was bound, but was not to be written";
+  EXPECT_TRUE(is_bad_to_read(64));
+  EXPECT_TRUE(is_bad_to_read(1472));
+  EXPECT_FALSE(is_bad_to_read(1536));
+  EXPECT_FALSE(is_bad_to_read(2304)) << "it was only to be read";
+  EXPECT_NO_THROW(adder_with(sum, 768).run());
+}
+
+TEST_F(SharedBuffer, WriteWithGapsMendsOnlyTheSameRange) {
+  ANE_GATE(gate);
+  fail(striped_writer(768), gate);
+  striped_writer(704).run();
+  striped_writer(832).run();
+  EXPECT_TRUE(is_bad_to_read(768));
+  striped_writer(768).run();
+  EXPECT_FALSE(is_bad_to_read(768));
+}
+
+TEST_F(SharedBuffer, WriteWithoutGapsMendsWhatItCovers) {
+  ANE_GATE(gate);
+  fail(adder_with(sum, 1024), gate);
+  upper_half_writer().run();
+  EXPECT_FALSE(is_bad_to_read(768));
+  EXPECT_TRUE(is_bad_to_read(1536));
+}
+
 TEST_F(Runtime, UnknownModeIsNamedAndTheRequestCanBeTriedAgain) {
   if (!on_emulator()) GTEST_SKIP() << "needs the emulator";
   const Program unsized = load(device, unsized_program());

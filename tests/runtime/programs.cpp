@@ -35,6 +35,24 @@ format::Program two_output_program() {
                 make_port("product@output", Direction::kOutput, product)});
 }
 
+format::Program upper_half_program() {
+  const isa::DramTensor half(4, {1, 4, 3, 32}), whole(5, {1, 8, 3, 32});
+  isa::TaskBuilder builder;
+  builder.copy(half, whole.channels(4, 4));
+  return format::make_program(builder, {make_port("half", Direction::kInput, half),
+                                        make_port("whole", Direction::kOutput, whole)});
+}
+
+format::Program striped_program() {
+  const isa::DramTensor dense(4, {1, 2, 3, 32});
+  isa::DramTensor striped(5, dense.shape);
+  striped.strides = isa::standard_strides({1, 2, 3, 64});
+  isa::TaskBuilder builder;
+  builder.copy(dense, striped);
+  return format::make_program(builder, {make_port("dense", Direction::kInput, dense),
+                                        make_port("striped", Direction::kOutput, striped)});
+}
+
 format::Program two_procedure_program() {
   format::Program program = add_program();
   program.procedures.push_back(network_program().procedures[0]);
