@@ -12,28 +12,24 @@ constexpr isa::Half kTwo = 0x4000, kThree = 0x4200, kFive = 0x4500;
 
 }  // namespace
 
-Bench::Bench(const std::string& soc, const std::string& configuration)
+Board::Board(const std::string& soc, const std::string& configuration)
     : machine(host, "soc " + soc + "\ndomain-driver 0xffff800000001000 0xffff800000001100\n" +
-                        configuration),
-      t600x(soc != "t8103"),
-      block(t600x ? 0x2'8400'0000 : 0x2'6a00'0000),
-      power_manager(t600x ? 0x2'8e08'0000 : 0x2'3b70'0000) {
-  domains = {0x470, 0xc000, 0xc008, 0xc010, 0xc018, 0xc020, 0xc028, 0xc030};
-  if (t600x) domains = {0x1e8, 0x268, 0x2c8, 0xc000, 0xc008, 0xc010, 0xc018, 0xc020, 0xc028};
-}
+                        "dart-driver 0xffff800000002000 0xffff800000002100\n" + configuration),
+      block(soc.starts_with("t6") ? 0x2'8400'0000 : 0x2'6a00'0000),
+      power_manager(soc.starts_with("t6") ? 0x2'8e08'0000 : 0x2'3b70'0000) {}
 
-std::uint64_t Bench::read_at(Address address, unsigned size) {
+std::uint64_t Board::read_at(Address address, unsigned size) {
   Access access{address, size, false, 0};
   machine.access(access);
   return access.value;
 }
 
-void Bench::write_at(Address address, std::uint64_t value, unsigned size) {
+void Board::write_at(Address address, std::uint64_t value, unsigned size) {
   Access access{address, size, true, value};
   machine.access(access);
 }
 
-void Bench::wait(std::uint64_t microseconds) {
+void Board::wait(std::uint64_t microseconds) {
   const Nanoseconds end = host.time + microseconds * kMicrosecond;
   while (host.deadline <= end) {
     host.time = std::max(host.time, std::exchange(host.deadline, kNever));
@@ -42,7 +38,7 @@ void Bench::wait(std::uint64_t microseconds) {
   host.time = end;
 }
 
-std::string Bench::status(const std::string& name) const {
+std::string Board::status(const std::string& name) const {
   const std::string text = "\n" + machine.status();
   const std::size_t line = text.find("\n" + name + " ");
   if (line == std::string::npos) return "missing";
@@ -50,15 +46,21 @@ std::string Bench::status(const std::string& name) const {
   return text.substr(start, text.find('\n', start) - start);
 }
 
-std::string Bench::violation() const {
+std::string Board::violation() const {
   const auto fields = split(machine.report(), ":");
   return fields.empty() ? "" : std::string(fields[1].substr(1));
 }
 
-void Bench::set_domain(std::uint32_t offset, bool on) {
+void Board::set_domain(std::uint32_t offset, bool on) {
   host.stack = {FakeHost::kDriverPc, FakeHost::kDomainDriverPc};
   write_at(power_manager + offset, (read_at(power_manager + offset) & ~0x30fULL) | (on ? 0xf : 0));
   host.stack = {FakeHost::kDriverPc};
+}
+
+Bench::Bench(const std::string& soc, const std::string& configuration)
+    : Board(soc, configuration), t600x(soc != "t8103") {
+  domains = {0x470, 0xc000, 0xc008, 0xc010, 0xc018, 0xc020, 0xc028, 0xc030};
+  if (t600x) domains = {0x1e8, 0x268, 0x2c8, 0xc000, 0xc008, 0xc010, 0xc018, 0xc020, 0xc028};
 }
 
 void Bench::power_up() {

@@ -17,6 +17,7 @@ class FakeHost final : public Host {
   // Above 4 GiB, so that the upper bits of table entries matter.
   static constexpr Address kRamStart = 0x8'0000'0000;
   static constexpr Address kDomainDriverPc = 0xffff'8000'0000'1010;
+  static constexpr Address kDartDriverPc = 0xffff'8000'0000'2010;
   static constexpr Address kDriverPc = 0xffff'8000'7000'0040;
 
   std::uint8_t* ram(Address address, std::uint64_t size) override {
@@ -40,6 +41,27 @@ class FakeHost final : public Host {
   bool off = false;
 };
 
+// A machine of either family, as the CPU sees it.
+class Board {
+ public:
+  static constexpr std::uint32_t kPage = 0x4000;
+
+  Board(const std::string& soc, const std::string& configuration);
+
+  std::uint64_t read_at(Address address, unsigned size = 4);
+  void write_at(Address address, std::uint64_t value, unsigned size = 4);
+  Address dart(unsigned index) const { return block + 0x1800000 + Address{index} * 0x10000; }
+  void wait(std::uint64_t microseconds);
+  std::string status(const std::string& name) const;
+  std::string violation() const;  // its rule
+  // As the domain driver does it.
+  void set_domain(std::uint32_t offset, bool on);
+
+  FakeHost host;
+  Machine machine;
+  Address block, power_manager;
+};
+
 // Offsets in the engine's window, written out again so that a slip in the model's list shows.
 enum : std::uint32_t {
   kLaunchAddr = 0x20000,
@@ -60,29 +82,20 @@ enum : std::uint32_t {
   kQueue4Network = 0x215c0,
 };
 
-// A machine, and a minimal driver for it. The job adds two tensors of 64 numbers.
-class Bench {
+// An M1, and a minimal driver for it. The job adds two tensors of 64 numbers.
+class Bench : public Board {
  public:
-  static constexpr std::uint32_t kPage = 0x4000;
   static constexpr std::uint32_t kProgram = 0x40000, kInputA = 0x10000, kInputB = 0x18000;
   static constexpr std::uint32_t kOutput = 0x200'0000;
   static constexpr std::uint32_t kFinishEvent = 0x0540'0000;
 
   explicit Bench(const std::string& soc, const std::string& configuration = "");
 
-  std::uint64_t read_at(Address address, unsigned size = 4);
-  void write_at(Address address, std::uint64_t value, unsigned size = 4);
   std::uint32_t read(std::uint32_t offset) { return read_at(block + 0x1c04000 + offset); }
   void write(std::uint32_t offset, std::uint32_t value) {
     write_at(block + 0x1c04000 + offset, value);
   }
-  Address dart(unsigned index) const { return block + 0x1800000 + Address{index} * 0x10000; }
-  void wait(std::uint64_t microseconds);
-  std::string status(const std::string& name) const;
-  std::string violation() const;  // its rule
 
-  // As the domain driver does it.
-  void set_domain(std::uint32_t offset, bool on);
   void power_up();  // and set up the DARTs and the task manager
   void power_down();
   void cycle_cores();
@@ -103,10 +116,7 @@ class Bench {
   bool sum_is_right(unsigned table = 0);
   bool output_is_untouched();
 
-  FakeHost host;
-  Machine machine;
   bool t600x;
-  Address block, power_manager;
   std::vector<std::uint32_t> domains;  // parents first
   std::map<unsigned, std::uint32_t> bases = {
       {0, kProgram}, {4, kOutput}, {5, kInputA}, {6, kInputB}};

@@ -313,7 +313,7 @@ TEST(Commands, BadOnesAreRefused) {
     EXPECT_THROW(bench.machine.command(command), std::invalid_argument) << command;
   }
   EXPECT_EQ(bench.status("injections_pending"), "0");
-  EXPECT_THROW(Bench("t6021"), std::invalid_argument);
+  EXPECT_THROW(Bench("t8122"), std::invalid_argument);
 }
 
 }  // namespace

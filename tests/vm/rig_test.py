@@ -49,7 +49,7 @@ class Host(WithScratch):
     """These boot nothing."""
 
     def test_wrong_usage_names_the_cure(self):
-        for arguments, cure in [(["--soc", "t6021"], "t8103"), (["--tree", "clock"], "t6001"),
+        for arguments, cure in [(["--soc", "t8122"], "t6021"), (["--tree", "clock"], "t6001"),
                                 (["--share", "/no/such"], "not a directory"),
                                 (["--module", __file__], "--kernel-dir")]:
             done = vm(*arguments)
@@ -92,7 +92,7 @@ class Host(WithScratch):
 
         for soc, shapes in tree.OVERLAYS.items():
             bus = "/soc@200000000" if soc == "t6002" else "/soc"
-            engine = f"{bus}/ane@{'26bc04000' if soc == 't8103' else '285c04000'}"
+            engine = f"{bus}/ane"
             board = tree.compile_text("/dts-v1/; / { intc@8000000 {}; };"
                                       + tree.preprocess(tree.BOARDS / f"{soc}.dts"),
                                       self.scratch / "board.dtb")

@@ -56,16 +56,17 @@ def _kernel_command_line(options: argparse.Namespace) -> str:
     return " ".join([*words, *options.append, "--", "sh", "-c", f'"{start}"'])
 
 
-def _domain_driver(kernel: Path) -> list[str]:
-    """Tells the model which code may write power words."""
+def _trusted_code(kernel: Path) -> list[str]:
+    """Tells the model which code may write power words, and set up a DART's streams."""
     table = (kernel / "System.map").read_text()
     lines = []
-    position = 0
-    while (position := table.find(" apple_pmgr_", position + 1)) > 0:
-        if table[position - 1] in "tT":
-            following = table.index("\n", position) + 1
-            lines.append(f"domain-driver 0x{table[position - 18:position - 2]} "
-                         f"0x{table[following:following + 16]}")
+    for role, prefix in (("domain-driver", " apple_pmgr_"), ("dart-driver", " apple_dart_")):
+        position = 0
+        while (position := table.find(prefix, position + 1)) > 0:
+            if table[position - 1] in "tT":
+                following = table.index("\n", position) + 1
+                lines.append(f"{role} 0x{table[position - 18:position - 2]} "
+                             f"0x{table[following:following + 16]}")
     return lines
 
 
@@ -123,7 +124,7 @@ def boot(directory: Path, options: argparse.Namespace, parts: Parts) -> bool:
     ours, theirs = socket.socketpair()
     with ours, theirs, contextlib.ExitStack() as stack:
         descriptors = [theirs.fileno()]
-        settings = [f"soc {options.soc}", "report violation", *_domain_driver(parts.kernel)]
+        settings = [f"soc {options.soc}", "report violation", *_trusted_code(parts.kernel)]
         if options.tree == "clock":
             settings.append("clock-windows")
         if options.trace:

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .cache import CHECKOUT, Failure
+from .firmware import IMAGES
 from .project import GUEST_BUILD, HOST_BUILD
 
 # QEMU's board has 32 slots for virtio devices.
 MAX_SHARES = 24
+FIRMWARE_DIR = "/lib/firmware/apple/ane"
 GUEST_DIRECTORIES = ["/bin", "/dev/shm", "/etc", "/lib", "/proc", "/run/vm", "/sbin", "/sys",
                      "/usr/bin", "/usr/lib"]
 
@@ -49,12 +51,19 @@ def links_on_the_way(path: Path) -> Iterator[Path]:
         here = step.resolve()
 
 
+def module_parameters(options: argparse.Namespace) -> list[str]:
+    """A later one overrides an earlier one."""
+    ours_on_m2 = options.soc in IMAGES and not options.module
+    return [*(["unknown_firmware=1"] if ours_on_m2 else []), *options.param]
+
+
 def environment(options: argparse.Namespace, module: Path | None) -> list[str]:
     variables = [f"ANE_BUILD={GUEST_BUILD}", f"ANE_VM_SOC={options.soc}",
-                 f"ANE_VM_KERNEL={options.kernel}",
+                 f"ANE_VM_KERNEL={options.kernel}", f"ANE_FIRMWARE_DIR={FIRMWARE_DIR}",
                  f"PATH={GUEST_BUILD / 'tools'}:/usr/sbin:/usr/bin:/sbin:/bin:/run/bin"]
     if module:
-        variables.append(f"ANE_MODULE=/run/vm/driver/{module.name}")
+        variables += [f"ANE_MODULE=/run/vm/driver/{module.name}",
+                      f"ANE_MODULE_PARAMS={' '.join(module_parameters(options))}"]
     if corpus := os.environ.get("ANE_CORPUS"):
         variables.append(f"ANE_CORPUS={Path(corpus).resolve()}")
     return variables
@@ -68,8 +77,9 @@ def script(options: argparse.Namespace, module: Path | None) -> bytes:
         if path.exists():
             lines += [["link", os.readlink(link), str(link)] for link in links_on_the_way(path)]
     lines.append(["export", *environment(options, module)])
+    lines.append(["install_firmware"])
     if module and not options.no_load:
-        lines.append(["load", *options.param])
+        lines.append(["load", *module_parameters(options)])
     if options.gdb:
         lines.append(["wait_for_debugger"])
     prefix = ["env", "--", *options.env] if options.env else []

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import boot, debian, job, linux, project, qemu, root, tree, verdict
+from . import boot, debian, firmware, job, linux, project, qemu, root, tree, verdict
 from .cache import VM_DIR, Failure, Unavailable, say
 from .options import parse
 
@@ -35,6 +35,9 @@ def build(options: argparse.Namespace, directory: Path) -> boot.Parts:
     model = project.model(directory)
     if targets := ([] if options.no_tools else ["tools/ane"]) + options.target:
         project.guest_targets(guest_root, targets)
+    (directory / "firmware").mkdir()
+    if (image := firmware.IMAGES.get(options.soc)) and not options.no_firmware:
+        (directory / "firmware" / image.file_name).write_bytes(firmware.generate(image))
     module = None
     (directory / "driver").mkdir()
     if options.module:

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from .tree import OVERLAYS
 
-WITHOUT_A_MODEL = ["t8112", "t6021"]
-
 
 def _assignment(text: str) -> str:
     if not re.match(r"[A-Za-z_][\w-]*=", text):
@@ -46,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Boots the virtual Mac, loads the driver, and runs COMMAND or a shell as root.",
         epilog="See docs/virtual-mac.md.")
     add = parser.add_argument
-    add("--soc", choices=[*OVERLAYS, *WITHOUT_A_MODEL], default="t8103")
+    add("--soc", choices=list(OVERLAYS), default="t8103")
     add("--kernel", choices=["base", "debug"], default="base")
     add("--tree", choices=["three-node", "one-node", "clock"], default="three-node")
     add("--share", metavar="DIR", type=_directory, action="append", default=[],
@@ -55,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     driver.add_argument("--module", metavar="FILE.ko", type=_module, help="load this driver")
     driver.add_argument("--no-module", action="store_true", help="build and load no driver")
     add("--no-load", action="store_true", help="leave loading $ANE_MODULE to COMMAND")
+    add("--no-firmware", action="store_true", help="install no firmware image on the M2 family")
     add("--param", metavar="NAME=VALUE", type=_assignment, action="append", default=[],
         help="a module parameter")
     add("--target", metavar="NAME", action="append", default=[],
@@ -84,9 +83,6 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     options = parser.parse_args(arguments[:split])
     options.command += arguments[split if options.command else split + 1:]
-    if options.soc in WITHOUT_A_MODEL:
-        parser.error(f"{options.soc} is of the M2 family, which has no model yet; "
-                     f"choose from {', '.join(OVERLAYS)}")
     if options.tree not in OVERLAYS[options.soc]:
         socs = [soc for soc, shapes in OVERLAYS.items() if options.tree in shapes]
         parser.error(f"--tree {options.tree} needs --soc {' or '.join(socs)}")

@@ -14,6 +14,9 @@ OVERLAYS = {
     "t6000": {"three-node": SHIPPED / "t6000-ane.dtso"},
     "t6001": {"three-node": SHIPPED / "t6000-ane.dtso", "clock": SHIPPED / "t6001-ane-clock.dtso"},
     "t6002": {"three-node": SHIPPED / "t6002-ane.dtso"},
+    "t8112": {"three-node": SHIPPED / "t8112-ane.dtso"},
+    "t6020": {"three-node": SHIPPED / "t6020-ane.dtso"},
+    "t6021": {"three-node": SHIPPED / "t6021-ane.dtso"},
 }
 
 

@@ -11,4 +11,14 @@ void Context::note(std::string_view text) {
   fmt::print(trace, "{:>5}.{:09} {}\n", now / 1'000'000'000, now % 1'000'000'000, text);
 }
 
+bool Context::called_from(const Code& code) {
+  const std::vector<Address> stack = host.backtrace();
+  for (const Address pc : stack) {
+    for (const auto& [begin, end] : code) {
+      if (pc >= begin && pc < end) return true;
+    }
+  }
+  return stack.empty() || code.empty();
+}
+
 }  // namespace ane::vm

@@ -50,6 +50,15 @@ Injection parse_injection(Words words) {
   } else if (words[0] == "late-event") {
     injection.kind = Kind::kLateEvent;
     injection.delay = bare ? kDefaultLateness : microseconds(words);
+  } else if (words[0] == "corrupt") {
+    constexpr Kind kParts[] = {Kind::kCorruptAddress, Kind::kCorruptLength, Kind::kCorruptRequest,
+                               Kind::kCorruptReply};
+    injection.kind =
+        kParts[bare ? 0 : choose<std::size_t>(words, {"address", "length", "request", "reply"})];
+  } else if (bare && words[0] == "crash") {
+    injection.kind = Kind::kCrash;
+  } else if (bare && words[0] == "twice") {
+    injection.kind = Kind::kTwice;
   } else if (bare && words[0] == "hang") {
     injection.kind = Kind::kHang;
   } else if (bare && words[0] == "lose-event") {
@@ -59,6 +68,38 @@ Injection parse_injection(Words words) {
         fmt::format("unknown command '{:.80}'", fmt::format("{}", fmt::join(words, " "))));
   }
   return injection;
+}
+
+ReplyInjection parse_reply_injection(const Words& words) {
+  const bool late = words[0] == "late-reply";
+  if (words.size() < 2 || words.size() > (late ? 3U : 2U)) {
+    throw std::invalid_argument(fmt::format("{} takes a command's id{}", words[0],
+                                            late ? ", and perhaps microseconds" : ""));
+  }
+  ReplyInjection injection{static_cast<std::uint16_t>(parse_number(words[1], 0, 0xffff))};
+  if (late) {
+    injection.delay = words.size() == 2 ? kDefaultLateness : microseconds({words[0], words[2]});
+  }
+  return injection;
+}
+
+void inject(Controls& controls, const Words& words) {
+  const auto check = [&](bool needs_firmware) {
+    if (needs_firmware && !controls.has_firmware) {
+      throw std::invalid_argument(fmt::format("{} is for the M2 family's firmware", words[0]));
+    }
+    if (controls.pending_injections() == kMaxInjections) {
+      throw std::invalid_argument(fmt::format("{} injections wait already", kMaxInjections));
+    }
+  };
+  if (words[0] == "no-reply" || words[0] == "late-reply") {
+    check(true);
+    controls.reply_injections.push_back(parse_reply_injection(words));
+    return;
+  }
+  const Injection injection = parse_injection(words);
+  check(injection.kind >= Injection::Kind::kCrash);
+  controls.injections.push_back(injection);
 }
 
 }  // namespace
@@ -109,14 +150,15 @@ void Controls::apply(std::string_view command) {
     switches_ignored = choose<bool>(words, {"works", "ignored"});
   } else if (name == "recovery") {
     recovery_fails = choose<bool>(words, {"works", "fails"});
+  } else if (name == "irq-line") {
+    irq_line_dead = choose<bool>(words, {"works", "dead"});
+  } else if (name == "power-off") {
+    power_off_stuck = choose<bool>(words, {"works", "stuck"});
   } else if (name == "clear" && words.size() == 1) {
     injections.clear();
+    reply_injections.clear();
   } else {
-    const Injection injection = parse_injection(words);
-    if (injections.size() == kMaxInjections) {
-      throw std::invalid_argument(fmt::format("{} injections wait already", kMaxInjections));
-    }
-    injections.push_back(injection);
+    inject(*this, words);
   }
 }
 
@@ -126,6 +168,15 @@ std::optional<Injection> Controls::take_injection(std::uint64_t tasks) {
   if (first.tasks != 0 && first.tasks != tasks) return std::nullopt;
   injections.pop_front();
   return first;
+}
+
+std::optional<ReplyInjection> Controls::take_reply_injection(std::uint16_t id) {
+  const auto found = std::find_if(reply_injections.begin(), reply_injections.end(),
+                                  [id](const ReplyInjection& waiting) { return waiting.id == id; });
+  if (found == reply_injections.end()) return std::nullopt;
+  const ReplyInjection injection = *found;
+  reply_injections.erase(found);
+  return injection;
 }
 
 }  // namespace ane::vm

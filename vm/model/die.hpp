@@ -21,6 +21,8 @@ struct DieStatus {
   std::vector<std::pair<std::string, bool>> domains;
   bool busy = false;
   unsigned clock_level = 0;
+  bool firmware_running = false;
+  std::size_t programs_loaded = 0;
 };
 
 // One engine with its DARTs and power domains. Each generation implements this.

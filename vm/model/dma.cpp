@@ -8,7 +8,7 @@ namespace ane::vm {
 std::span<std::uint8_t> Dma::translate(Channel channel, std::uint64_t address) {
   const auto index = static_cast<std::size_t>(channel);
   const bool write = channel == Channel::kWrites;
-  address %= isa::kAddressSpace;
+  if (options_.wraps) address %= isa::kAddressSpace;
   if (options_.broken == channel) darts_[index].inject_fault(address, write);
   std::uint8_t*& page = pages_[index][address / Dart::kPageSize];
   if (page == nullptr) page = darts_[index].page(address, write);

@@ -12,7 +12,8 @@
 
 namespace ane::vm {
 
-using Bases = std::array<std::uint32_t, isa::kSlotCount>;
+// As many as an H14 task can name.
+using Bases = std::array<std::uint64_t, 64>;
 
 // Each kind of traffic has a DART of its own, with this index.
 enum class Channel { kDescriptors, kReads, kWrites };
@@ -22,6 +23,7 @@ class Dma final : public emulator::Memory {
  public:
   struct Options {
     std::uint64_t overrun = 0;  // how far each transfer looks past its end
+    bool wraps = true;          // at 4 GiB
     std::optional<Channel> broken{};
     std::uint8_t corruption = 0;  // flips these bits of each byte written
   };

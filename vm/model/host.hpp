@@ -27,4 +27,19 @@ class Host {
   virtual void power_off() = 0;
 };
 
+// The engine's timers count at 24 MHz.
+constexpr std::uint64_t timer_ticks(Nanoseconds time) { return time * 3 / 125; }
+
+// The host's computing must not count as the guest's time.
+class TimeHold {
+ public:
+  explicit TimeHold(Host& host) : host_(host) { host_.hold_time(true); }
+  ~TimeHold() { host_.hold_time(false); }
+  TimeHold(const TimeHold&) = delete;
+  TimeHold& operator=(const TimeHold&) = delete;
+
+ private:
+  Host& host_;
+};
+
 }  // namespace ane::vm

@@ -69,9 +69,9 @@ void run_tasks(const std::vector<isa::Task>& tasks, emulator::Engine& engine, Dm
                Controls::UnknownMode unknown_mode) {
   engine.reset();
   for (const isa::Task& task : tasks) {
-    if (const std::string_view reason = known_hang(task); !reason.empty()) {
-      throw Hang{fmt::format("task {}: {}", task.index(), reason)};
-    }
+    const std::string_view reason =
+        task.generation() == isa::Generation::kH13 ? known_hang(task) : "";
+    if (!reason.empty()) throw Hang{fmt::format("task {}: {}", task.index(), reason)};
     try {
       engine.run_task(task, dma);
     } catch (const Error& error) {

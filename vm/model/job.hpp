@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,12 @@ struct Launch {
   std::uint32_t queue = 0, network = 0;
   Bases bases{};
 };
+
+inline std::optional<Channel> broken_channel(const Injection& injection) {
+  if (injection.kind == Injection::Kind::kReadFault) return Channel::kReads;
+  if (injection.kind == Injection::Kind::kWriteFault) return Channel::kWrites;
+  return std::nullopt;
+}
 
 // Follows the chain of descriptors. Throws Hang, or what `dma` does.
 std::vector<isa::Task> fetch_tasks(const Launch& launch, Dma& dma);

@@ -70,8 +70,8 @@ class M1Die final : public Die {
       : context_(context),
         number_(number),
         t600x_(layout.t600x),
-        power_(context, layout.domains),
-        darts_{Dart(context, 0, format()), Dart(context, 1, format()), Dart(context, 2, format())},
+        power_(context, layout.domains, 0xc000),
+        darts_(make_darts(context, dart_kind())),
         manager_(context, darts_, t600x_),
         clock_(context) {
     windows_ = {{Block::kEngine, layout.block + 0x1c0'4000, tm::kWindowSize},
@@ -120,7 +120,7 @@ class M1Die final : public Die {
                         "the task manager is at 0x1c24000 in the block, not "
                         "0x20000; 'reg' must name the engine's window");
       case Block::kDebug:
-        throw Violation("coprocessor-debug", "the coprocessor's debug registers reset the machine");
+        throw coprocessor_debug();
       case Block::kRest:
         return access_rest(offset, access);
     }
@@ -130,7 +130,7 @@ class M1Die final : public Die {
     manager_.advance();
     const Controls::Storm storm = manager_on_ ? context_.controls.storm : Controls::Storm::kOff;
     set_line(0, storm == Controls::Storm::kEngine);
-    set_line(1, storm == Controls::Storm::kDart || any_fault());
+    set_line(1, storm == Controls::Storm::kDart || any_fault(darts_));
   }
 
   Nanoseconds next_deadline() const override { return manager_.next_deadline(); }
@@ -150,9 +150,7 @@ class M1Die final : public Die {
     std::uint64_t accesses = 0, status_reads = 0;
   };
 
-  PageTableFormat format() const {
-    return t600x_ ? PageTableFormat::kT6000 : PageTableFormat::kT8103;
-  }
+  DartKind dart_kind() const { return t600x_ ? DartKind::kT6000 : DartKind::kT8103; }
 
   const Window* window_at(Address address) const {
     for (const Window& window : windows_) {
@@ -166,7 +164,7 @@ class M1Die final : public Die {
       case Block::kEngine:
         return tm::name_of(offset);
       case Block::kDart:
-        return fmt::format("DART{}.{}", window.index, Dart::register_name(offset));
+        return fmt::format("DART{}.{}", window.index, darts_[0].register_name(offset));
       case Block::kPower:
         return power_.register_name(offset);
       case Block::kDvfs:
@@ -180,28 +178,13 @@ class M1Die final : public Die {
 
   void check_bus(const Window& window, const Access& access) const {
     // Posted reads are let pass on T8103, where the SError has not been seen.
-    if ((access.write || t600x_) && context_.host.posted(access.address)) {
-      throw Violation("posted-access",
-                      "this raises an SError; map registers from their resource, "
-                      "or with ioremap_np(), and never with plain ioremap()");
-    }
+    if ((access.write || t600x_) && context_.host.posted(access.address)) throw posted_access();
     const unsigned size = window.block == Block::kPtd ? 8 : 4;
-    if (access.size != size || access.address % size != 0) {
-      throw Violation("access-size", fmt::format("this takes aligned accesses of {} bytes", size));
-    }
-  }
-
-  void require_domain(std::string_view name) const {
-    if (power_.is_on(name)) return;
-    throw Violation("unpowered-access", fmt::format("the power domain {} is off", name));
+    if (access.size != size || access.address % size != 0) throw wrong_access_size(size);
   }
 
   std::string_view dart_domain(unsigned index) const {
     return t600x_ && index > 0 ? "ane_sys_cpu" : "ane_sys";
-  }
-
-  bool any_fault() const {
-    return std::any_of(darts_.begin(), darts_.end(), [](const Dart& d) { return d.faulted(); });
   }
 
   // A fault can land between a driver's look at the DARTs and its reads of the engine, and no
@@ -226,7 +209,7 @@ class M1Die final : public Die {
   }
 
   void access_engine(std::uint32_t offset, Access& access) {
-    if (!manager_on_) require_domain("ane_sys_cpu");
+    if (!manager_on_) power_.require("ane_sys_cpu");
     check_no_fault(offset);
     if (!access.write) {
       access.value = manager_.read(offset);
@@ -237,15 +220,15 @@ class M1Die final : public Die {
   }
 
   void access_dart(unsigned index, std::uint32_t offset, Access& access) {
-    require_domain(dart_domain(index));
+    power_.require(dart_domain(index));
     Dart& dart = darts_[index];
     if (!access.write) {
       access.value = dart.read(offset);
-      if (offset != Dart::kErrorRegister) return;
+      if (offset != dart.error_register()) return;
       clean_checks_[index] = dart.faulted() ? std::nullopt : std::optional(CleanCheck{});
       return;
     }
-    if (Dart::is_stream_register(offset) && any_fault()) {
+    if (dart.is_stream_register(offset) && any_fault(darts_)) {
       throw Violation("stream-write-during-fault",
                       "a DART has a fault latched; power the whole block off first");
     }
@@ -273,26 +256,26 @@ class M1Die final : public Die {
   }
 
   void access_clock(Block block, std::uint32_t offset, Access& access) {
-    require_domain("pms_sram");
+    power_.require("pms_sram");
     if (block == Block::kPtd) {
       if (access.write) return clock_.write_ptd(offset, access.value);
       access.value = clock_.read_ptd(offset);
       return;
     }
-    for (const auto& domain : power_.domains()) require_domain(domain.name);
+    for (const auto& domain : power_.domains()) power_.require(domain.name);
     if (access.write) return clock_.write_dvfs(offset, access.value);
     access.value = clock_.read_dvfs(offset);
   }
 
   void access_rest(std::uint32_t offset, Access& access) {
-    require_domain("ane_sys_cpu");
+    power_.require("ane_sys_cpu");
     if (access.write && std::find(kTunables.begin(), kTunables.end(), offset) != kTunables.end()) {
       return;
     }
     if (access.write || std::find(kTimers.begin(), kTimers.end(), offset & ~4U) == kTimers.end()) {
       throw unknown_register();
     }
-    const std::uint64_t ticks = context_.host.now() * 3 / 125;
+    const std::uint64_t ticks = timer_ticks(context_.host.now());
     access.value = static_cast<std::uint32_t>((offset & 4) != 0 ? ticks >> 32 : ticks);
   }
 

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "vm/model/m1_die.hpp"
+#include "vm/model/m2_die.hpp"
 
 namespace ane::vm {
 namespace {
@@ -38,6 +39,7 @@ Machine::Machine(Host& host, std::string_view configuration) : context_(host) {
     };
     if (is("soc", 1)) {
       soc = words[1];
+      context_.controls.has_firmware = find_m2_chip(soc) != nullptr;
     } else if (is("clock-windows", 0)) {
       clock_windows = true;
     } else if (is("report", 1)) {
@@ -46,15 +48,17 @@ Machine::Machine(Host& host, std::string_view configuration) : context_(host) {
       trace_file_.reset(create(words[1]));
       // Whole lines, so that a run that is killed loses none.
       std::setvbuf(trace_file_.get(), nullptr, _IOLBF, BUFSIZ);
-    } else if (is("domain-driver", 2)) {
-      context_.domain_driver.emplace_back(parse_number(words[1], 0, ~Address{0}),
-                                          parse_number(words[2], 0, ~Address{0}));
+    } else if (is("domain-driver", 2) || is("dart-driver", 2)) {
+      Code& code = words[0] == "dart-driver" ? context_.dart_driver : context_.domain_driver;
+      code.emplace_back(parse_number(words[1], 0, ~Address{0}),
+                        parse_number(words[2], 0, ~Address{0}));
     } else {
       context_.controls.apply(line);
     }
   }
   context_.trace = trace_file_.get();
   dies_ = make_m1_dies(context_, soc, clock_windows);
+  if (const M2Chip* chip = find_m2_chip(soc)) dies_.push_back(make_m2_die(context_, *chip));
   if (dies_.empty()) throw std::invalid_argument(fmt::format("there is no model of '{}'", soc));
 }
 
@@ -116,7 +120,10 @@ bool Machine::advance() {
     try {
       die->advance();
     } catch (const Violation& violation) {
-      stop(violation, "by the job started through TM.DOORBELL", context_.job_starter);
+      stop(violation,
+           context_.controls.has_firmware ? "by the firmware, or a call that it runs"
+                                          : "by the job started through TM.DOORBELL",
+           context_.job_starter);
       context_.host.power_off();
       return false;
     }
@@ -171,7 +178,7 @@ void Machine::access_control(Access& access) {
 
 std::string Machine::status() const {
   std::string text;
-  std::uint64_t domains_on = 0, busy = 0, clock_level = 0;
+  std::uint64_t domains_on = 0, busy = 0, clock_level = 0, firmware_running = 0, programs = 0;
   for (const auto& die : dies_) {
     const DieStatus status = die->status();
     for (const auto& [name, on] : status.domains) {
@@ -180,6 +187,8 @@ std::string Machine::status() const {
     }
     busy += status.busy ? 1 : 0;
     clock_level += status.clock_level;
+    firmware_running += status.firmware_running ? 1 : 0;
+    programs += status.programs_loaded;
   }
   const Counters& counters = context_.counters;
   const std::pair<const char*, std::uint64_t> numbers[] = {
@@ -190,7 +199,7 @@ std::string Machine::status() const {
       {"jobs_finished", counters.jobs_finished},
       {"jobs_hung", counters.jobs_hung},
       {"jobs_faulted", counters.jobs_faulted},
-      {"injections_pending", context_.controls.injections.size()},
+      {"injections_pending", context_.controls.pending_injections()},
       {"injections_fired", counters.injections_fired},
       {"engine_accesses", counters.engine_accesses},
       {"dart_accesses", counters.dart_accesses},
@@ -204,7 +213,11 @@ std::string Machine::status() const {
       {"busy_ns", counters.busy},
       {"now_ns", context_.host.now()},
       {"instructions", context_.host.instructions()},
-      {"clock_level", clock_level}};
+      {"clock_level", clock_level},
+      {"firmware_boots", counters.firmware_boots},
+      {"firmware_running", firmware_running},
+      {"programs_loaded", programs},
+      {"commands", counters.commands}};
   for (const auto& [name, value] : numbers) text += fmt::format("{} {}\n", name, value);
   const auto or_none = [](const std::string& value) { return value.empty() ? "none" : value; };
   return text + fmt::format("hang_reason {:.400}\nerror {}\n", or_none(context_.hang_reason),

@@ -18,7 +18,8 @@ namespace ane::vm {
 class Machine {
  public:
   // Each line of `configuration` is a control command or one of: soc NAME, clock-windows,
-  // report FILE, trace FILE, domain-driver BEGIN END. Throws std::invalid_argument.
+  // report FILE, trace FILE, domain-driver BEGIN END, dart-driver BEGIN END. The SoC comes first.
+  // Throws std::invalid_argument.
   Machine(Host& host, std::string_view configuration);
 
   // False, a bus error, for a violation and for every access after it.

@@ -10,16 +10,17 @@
 namespace ane::vm {
 namespace {
 
-constexpr std::uint32_t kRequested = 0xf, kActual = 0xf0, kWasGated = 0x300;
-constexpr std::uint32_t kAutoGating = 1U << 28;
-// The words from here on belong to the engine's own block, and have no automatic gating.
-constexpr std::uint32_t kEngineWords = 0xc000;
+constexpr std::uint32_t kActual = 0xf0, kWasGated = 0x300;
+constexpr std::uint32_t kAutoGating = 1U << 28, kAutoState = 0xfU << 24;
 
 }  // namespace
 
-PowerManager::PowerManager(Context& context, const std::vector<DomainSpec>& domains)
-    : context_(context) {
-  for (const DomainSpec& spec : domains) domains_.push_back({spec});
+PowerManager::PowerManager(Context& context, const std::vector<DomainSpec>& domains,
+                           std::uint32_t engine_words)
+    : context_(context), engine_words_(engine_words) {
+  for (const DomainSpec& spec : domains) {
+    domains_.push_back({spec, spec.reset_word, (spec.reset_word & kRequested) == kRequested});
+  }
 }
 
 std::uint32_t PowerManager::read(std::uint32_t offset) const {
@@ -32,14 +33,7 @@ std::uint32_t PowerManager::read(std::uint32_t offset) const {
 // Linux's domain driver never writes the sticky bits back, and it is on the stack of its own
 // writes. That also tells it from a driver that borrows its regmap.
 void PowerManager::check_writer(std::uint32_t value) const {
-  const std::vector<Address> stack = context_.host.backtrace();
-  bool from_domain_driver = stack.empty() || context_.domain_driver.empty();
-  for (const Address pc : stack) {
-    for (const auto& [begin, end] : context_.domain_driver) {
-      from_domain_driver |= pc >= begin && pc < end;
-    }
-  }
-  if (!from_domain_driver || (value & kWasGated) != 0) {
+  if (!context_.called_from(context_.domain_driver) || (value & kWasGated) != 0) {
     throw Violation("direct-power-write",
                     "only Linux's power-domain driver may write a power word; use runtime PM");
   }
@@ -49,7 +43,7 @@ void PowerManager::write(std::uint32_t offset, std::uint32_t value) {
   check_writer(value);
   for (Domain& domain : domains_) {
     if (domain.offset == offset) {
-      domain.word = value & (offset < kEngineWords ? kRequested | kAutoGating : kRequested);
+      domain.word = value & (kRequested | (offset < engine_words_ ? kAutoGating | kAutoState : 0));
     }
     const bool on =
         (domain.word & kRequested) == kRequested && (domain.parent.empty() || is_on(domain.parent));
@@ -68,6 +62,11 @@ std::string PowerManager::register_name(std::uint32_t offset) const {
 bool PowerManager::is_on(std::string_view name) const {
   return std::any_of(domains_.begin(), domains_.end(),
                      [name](const Domain& domain) { return domain.on && domain.name == name; });
+}
+
+void PowerManager::require(std::string_view name) const {
+  if (is_on(name)) return;
+  throw Violation("unpowered-access", fmt::format("the power domain {} is off", name));
 }
 
 }  // namespace ane::vm

@@ -21,18 +21,6 @@ constexpr std::array<std::uint32_t, tm::kQueueCount> kPriorities = {1, 2, 3, 4, 
 constexpr Nanoseconds kIdleSkew = 5 * kMicrosecond;
 constexpr Nanoseconds kRetryInterval = 1000 * kMicrosecond;
 
-// The host's computing must not count as the guest's time.
-class TimeHold {
- public:
-  explicit TimeHold(Host& host) : host_(host) { host_.hold_time(true); }
-  ~TimeHold() { host_.hold_time(false); }
-  TimeHold(const TimeHold&) = delete;
-  TimeHold& operator=(const TimeHold&) = delete;
-
- private:
-  Host& host_;
-};
-
 }  // namespace
 
 std::uint32_t& TaskManager::stored(std::uint32_t offset) {
@@ -116,7 +104,7 @@ void TaskManager::ring() {
   launch.task_count = info & 0xffff;
   launch.queue = stored(tm::kDoorbell) >> 8 & 7;
   launch.network = stored(tm::queue_register(launch.queue, tm::kNetworkA)) >> 8 & 0xff;
-  std::copy_n(&stored(tm::queue_register(launch.queue, tm::kBasesA)), launch.bases.size(),
+  std::copy_n(&stored(tm::queue_register(launch.queue, tm::kBasesA)), isa::kSlotCount,
               launch.bases.begin());
   context_.job_starter = context_.host.backtrace();
   state_.phase = Phase::kPending;
@@ -145,10 +133,8 @@ void TaskManager::start() {
   Counters& counters = context_.counters;
   Job& job = state_.job;
   state_.phase = Phase::kRunning;
-  job.start = job.end = context_.host.now();
-  if (controls.duration != 0) {
-    job.end += controls.duration + controls.task_duration * (job.launch.task_count - 1);
-  }
+  job.start = context_.host.now();
+  job.end = job.start + controls.job_duration(job.launch.task_count);
   stored(tm::kCommitted) = job.launch.network << 16;
   ++counters.jobs_started;
   const std::uint32_t table = darts_[0].table_base();
@@ -168,8 +154,7 @@ void TaskManager::start() {
 void TaskManager::attempt() {
   Job& job = state_.job;
   Dma::Options options{.overrun = context_.controls.overrun};
-  if (job.injection.kind == Kind::kReadFault) options.broken = Channel::kReads;
-  if (job.injection.kind == Kind::kWriteFault) options.broken = Channel::kWrites;
+  options.broken = broken_channel(job.injection);
   if (state_.corrupting) options.corruption = context_.counters.jobs_started % 255 + 1;
   Dma dma(darts_, job.launch.bases, options);
   const TimeHold hold(context_.host);
@@ -197,7 +182,7 @@ void TaskManager::attempt() {
 
 void TaskManager::report_tasks(std::size_t count) {
   Job& job = state_.job;
-  const auto ticks = static_cast<std::uint32_t>(context_.host.now() * 3 / 125);  // 24 MHz
+  const auto ticks = static_cast<std::uint32_t>(timer_ticks(context_.host.now()));
   for (; job.reported_tasks < count; ++job.reported_tasks) {
     const auto words = job.tasks[job.reported_tasks].words();
     const std::uint32_t info = kTaskFinished << 24 | job.launch.network << 16 | (words[0] & 0xffff);

@@ -22,4 +22,18 @@ inline Violation unknown_register() {
   return {"unknown-register", "no driver is known to have made this access on a Mac"};
 }
 
+inline Violation posted_access() {
+  return {"posted-access",
+          "this raises an SError; map registers from their resource, "
+          "or with ioremap_np(), and never with plain ioremap()"};
+}
+
+inline Violation wrong_access_size(unsigned size) {
+  return {"access-size", "this takes aligned accesses of " + std::to_string(size) + " bytes"};
+}
+
+inline Violation coprocessor_debug() {
+  return {"coprocessor-debug", "the coprocessor's debug registers reset the machine"};
+}
+
 }  // namespace ane::vm
