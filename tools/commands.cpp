@@ -6,9 +6,10 @@ namespace ane::tools {
 // Each is defined in the file of its name.
 extern const Command kRun;
 extern const Command kInfo;
+extern const Command kFw;
 
 std::span<const Command* const> commands() {
-  static constexpr const Command* kCommands[] = {&kRun, &kInfo};
+  static constexpr const Command* kCommands[] = {&kRun, &kInfo, &kFw};
   return kCommands;
 }
 

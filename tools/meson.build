@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 json_dep = dependency('jsoncpp', include_type: 'system')
+subdir('fw')
 
 ane_tool = executable('ane',
   files(
@@ -16,6 +17,6 @@ ane_tool = executable('ane',
     'run.cpp',
   ),
   cpp_args: version_define,
-  dependencies: [runtime_dep, json_dep],
+  dependencies: [runtime_dep, json_dep, lab_dep],
   install: true,
 )
