@@ -119,6 +119,7 @@ class Dumps(LabTest):
     def test_bad_input(self):
         for data, message in [
                 (b"", "there are no bytes"), (b"00 00\n0g", "line 2: '0g'"),
+                (b"0000 0000 1100 0000\0\n", "line 1: '0000\\x00'"),
                 (b"000", "whole number of bytes"), (b"10: 00\n00: 00", "goes back"),
                 (b"0: 00\nffffffffffffffff: 00", "limit of 16.0 MiB"), (b"*", "follows no row"),
                 (b"0: 01\n*", "ends with '*'"), (b"\0\0\0", "shorter than a header"),

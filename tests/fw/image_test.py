@@ -1,34 +1,20 @@
 # SPDX-License-Identifier: MIT
-"""ane fw extract and ane fw identify, on images of the same structure as Apple's."""
+"""ane fw extract and ane fw identify, on the virtual Mac's stand-ins for Apple's images."""
 
 import hashlib
 import os
-import struct
 import unittest
 import zipfile
 from pathlib import Path
 
 from lab import LabTest
+from vm.launcher import firmware
 
 SELENE, BIA = "t602x_ane0_fw_selene_rc4x", "h14_ane_fw_bia_j4xx"
 SELENE_HASH = "a9c4b771294a6b115624d9480a6248d0899a1681a575e865070b87a3248427bc"
 STYX_HASH = "7f906d11897cb930e5c8bfc155b50c44d803f8a64fcf9ee99152109f3a304f34"
 INSTALL = ("-C", "firmware", "--allow-unknown")
-
-
-def mach_o(data_at, guard_at, chip_at, tunables_at):
-    """One data segment, with the records that the driver patches."""
-    data = bytearray(0x20000)
-    struct.pack_into("<4sI", data, guard_at - data_at, b"GKTS", 8)
-    struct.pack_into("<4sI4x4sI4x4sI8x4sI", data, chip_at - data_at,
-                     b"_COS", 4, b"RCOS", 4, b"dApC", 8, b"dArW", 8)
-    struct.pack_into("<Q", data, tunables_at - data_at, 0xffffffff00240301)
-    return struct.pack("<8I2I16s4Q16x", 0xfeedfacf, 0x100000c, 0, 5, 1, 72, 1, 0, 0x19, 72,
-                       b"__DATA", data_at, 0x438000, 104, len(data)) + data
-
-
-IMAGES = {SELENE: mach_o(0xc4000, 0xca848, 0xca9b3, 0xdcd78),
-          BIA: mach_o(0xb4000, 0xba688, 0xba7f3, 0xccbb8)}
+IMAGES = {SELENE: firmware.generate(firmware.SELENE), BIA: firmware.generate(firmware.BIA)}
 
 
 def der(tag, body):
@@ -111,7 +97,7 @@ class Images(LabTest):
         for data, message in [
                 (b"", "it is empty"), (b"<!DOCTYPE html>", "not a firmware image"),
                 (im4p(image)[:-1], "cut short"), (im4p(image, b"ispf"), "of type 'ispf'"),
-                (im4p(b"bvx2" + image), "compressed or encrypted"), (image[:-1], "truncated"),
+                (im4p(b"bvx2" + image), "compressed or encrypted"), (image[:1 << 20], "truncated"),
                 (image.replace(b"GKTS", b"XXXX"), "places to patch"),
                 (whole[:len(whole) // 2], "download did not finish"),
                 (whole[:200000] + b"X" + whole[200001:], "is damaged"),

@@ -22,6 +22,7 @@ def as_people_save(text):
         "Latin-1 comment": ("# caf\xe9\n" + text).encode("latin-1"),
         "from a web page": text.replace(" ", "\xa0").encode(),
         "indented": ("\n\n\t " + text.replace("\n", " \n\t ")).encode(),
+        "coloured": ("\x1b[1;32m" + text.replace("\n", "\x1b[0m\n")).encode(),
         "fenced": f"```text\n{text}\n```\n".encode(),
     }
 

@@ -200,6 +200,13 @@ class Parser {
   bool repeats_ = false;
 };
 
+// Of the escape sequence that `text` begins with, or 0.
+std::size_t colour_code_size(std::string_view text) {
+  if (!text.starts_with("\x1b[")) return 0;
+  const std::size_t end = text.find_first_not_of("0123456789;", 2);
+  return end != text.npos && text[end] == 'm' ? end + 1 : 0;
+}
+
 // Nothing that the lab parses needs more than ASCII.
 std::string narrow(ByteView utf16, bool big_endian) {
   std::string text;
@@ -233,10 +240,14 @@ std::optional<std::string> as_text(ByteView bytes) {
   } else if (rest.starts_with("\xef\xbb\xbf")) {
     rest.remove_prefix(3);
   }
-  // No structure of the protocol is free of zeros.
-  if (rest.find('\0') != std::string_view::npos) return std::nullopt;
+  // Every structure of the protocol has a zero this early. A later one is damage to a text.
+  if (rest.substr(0, kUsualRow).find('\0') != std::string_view::npos) return std::nullopt;
   std::string text;
   while (!rest.empty()) {
+    if (const std::size_t size = colour_code_size(rest)) {
+      rest.remove_prefix(size);
+      continue;
+    }
     const bool crlf = rest.starts_with("\r\n"), no_break = rest.starts_with("\xc2\xa0");
     text += no_break ? ' ' : rest[0] == '\r' ? '\n' : rest[0];
     rest.remove_prefix(crlf || no_break ? 2 : 1);

@@ -36,7 +36,7 @@ inline std::string_view as_chars(ByteView bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 // UTF-8 or, after a byte order mark, UTF-16. Line ends become \n, and no-break spaces plain ones.
-// Nothing if the bytes are not text.
+// Colour codes are dropped. Nothing if the bytes are not text.
 std::optional<std::string> as_text(ByteView bytes);
 
 std::string_view trim(std::string_view text);
