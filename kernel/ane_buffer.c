@@ -3,6 +3,7 @@
 #include <linux/dma-buf.h>
 #include <linux/dma-resv.h>
 #include <linux/highmem.h>
+#include <linux/vmalloc.h>
 
 #include <drm/ane_drm.h>
 #include <drm/drm_file.h>
@@ -19,23 +20,13 @@ static struct ane_buffer *to_ane_buffer(struct drm_gem_object *obj)
 	return container_of(obj, struct ane_buffer, shmem.base);
 }
 
-/*
- * Imports are attached to the accel minor, which has no IOMMU, and not to the
- * platform device. The exporter's mapping then never wakes a DART, which it must
- * not do during recovery, and yields the physical addresses that we map ourselves.
- */
-static struct device *ane_importer(struct drm_device *drm)
-{
-	return drm->accel->kdev;
-}
-
 int ane_buffers_init(struct ane_device *ane)
 {
 	struct device *importer = ane_importer(&ane->drm);
 
 	importer->dma_parms = &ane->import_parms;
 	dma_set_max_seg_size(importer, UINT_MAX);
-	ane_set_dma_coherent(importer, ane->soc->coherent);
+	ane_set_dma_coherent(importer, ane->coherent);
 	return dma_coerce_mask_and_coherent(importer, DMA_BIT_MASK(64));
 }
 
@@ -108,27 +99,47 @@ void ane_mapping_put(struct ane_mapping *mapping)
 	kref_put(&mapping->ref, ane_mapping_release);
 }
 
-static int ane_buffer_open(struct drm_gem_object *obj, struct drm_file *file)
+static struct ane_mapping *ane_mapping_of(struct drm_gem_object *obj, struct ane_client *client)
 {
 	struct ane_mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
-	struct ane_buffer *buffer = to_ane_buffer(obj);
 	int ret;
 
 	if (!mapping)
-		return -ENOMEM;
+		return ERR_PTR(-ENOMEM);
 	kref_init(&mapping->ref);
-	mapping->client = file->driver_priv;
-	mapping->buffer = buffer;
+	mapping->client = client;
+	mapping->buffer = to_ane_buffer(obj);
 	drm_gem_object_get(obj);
 
 	/* Addresses first, so that a size that cannot fit costs no memory. */
-	ret = ane_region_reserve(&mapping->region, mapping->client->space, obj->size);
+	ret = ane_region_reserve(&mapping->region, client->space, obj->size) ?:
+	      ane_mapping_fill(mapping);
 	if (!ret)
-		ret = ane_mapping_fill(mapping);
-	if (ret) {
-		ane_mapping_put(mapping);
-		return ret;
-	}
+		return mapping;
+	ane_mapping_put(mapping);
+	return ERR_PTR(ret);
+}
+
+/* A new buffer that has no handle. */
+struct ane_mapping *ane_mapping_create(struct ane_client *client, u64 size)
+{
+	struct drm_gem_shmem_object *shmem = drm_gem_shmem_create(&client->ane->drm, size);
+	struct ane_mapping *mapping;
+
+	if (IS_ERR(shmem))
+		return ERR_CAST(shmem);
+	mapping = ane_mapping_of(&shmem->base, client);
+	drm_gem_object_put(&shmem->base);
+	return mapping;
+}
+
+static int ane_buffer_open(struct drm_gem_object *obj, struct drm_file *file)
+{
+	struct ane_mapping *mapping = ane_mapping_of(obj, file->driver_priv);
+	struct ane_buffer *buffer = to_ane_buffer(obj);
+
+	if (IS_ERR(mapping))
+		return PTR_ERR(mapping);
 	spin_lock(&buffer->lock);
 	list_add(&mapping->link, &buffer->mappings);
 	spin_unlock(&buffer->lock);
@@ -213,7 +224,7 @@ struct drm_gem_object *ane_buffer_alloc(struct drm_device *drm, size_t size)
 	spin_lock_init(&buffer->lock);
 	INIT_LIST_HEAD(&buffer->mappings);
 	buffer->shmem.base.funcs = &ane_buffer_funcs;
-	buffer->shmem.map_wc = !to_ane(drm)->soc->coherent;
+	buffer->shmem.map_wc = !to_ane(drm)->coherent;
 	return &buffer->shmem.base;
 }
 
@@ -246,6 +257,17 @@ int ane_buffer_read(struct ane_buffer *buffer, void *to, size_t size)
 		memcpy_from_page(to + done, buffer->shmem.pages[done >> PAGE_SHIFT], 0,
 				 min_t(size_t, size - done, PAGE_SIZE));
 	return 0;
+}
+
+/* The same for a whole buffer, as its owner sees it. Returns NULL, or what vunmap() takes. */
+void *ane_buffer_view(struct ane_buffer *buffer)
+{
+	struct drm_gem_shmem_object *shmem = &buffer->shmem;
+
+	if (shmem->base.import_attach)
+		return NULL;
+	return vmap(shmem->pages, shmem->base.size >> PAGE_SHIFT, VM_MAP,
+		    shmem->map_wc ? pgprot_writecombine(PAGE_KERNEL) : PAGE_KERNEL);
 }
 
 /* On success, the binding holds a reference to its mapping. */

@@ -60,7 +60,9 @@ struct drm_gem_object *ane_buffer_alloc(struct drm_device *drm, size_t size);
 struct drm_gem_object *ane_buffer_import(struct drm_device *drm, struct dma_buf *dmabuf);
 int ane_buffer_create(struct drm_file *file, u64 size, u32 *handle, u64 *mmap_offset);
 int ane_buffer_read(struct ane_buffer *buffer, void *to, size_t size);
+void *ane_buffer_view(struct ane_buffer *buffer);
 
+struct ane_mapping *ane_mapping_create(struct ane_client *client, u64 size);
 struct ane_mapping *ane_mapping_lookup(struct drm_file *file, u32 handle);
 void ane_mapping_put(struct ane_mapping *mapping);
 

@@ -111,6 +111,8 @@ void ane_client_close(struct drm_device *drm, struct drm_file *file)
 	xa_for_each(&client->programs, handle, program)
 		ane_program_put(program);
 	xa_destroy(&client->programs);
+	if (client->restart_after_close)
+		ane_engine_request_restart(client->ane);
 	ane_client_put(client);
 }
 

@@ -20,7 +20,7 @@ struct ane_result {
 	struct drm_ane_job_result result;
 };
 
-/* An open file. Its jobs keep it alive after the close. */
+/* An open file. Its jobs and programs keep it alive after the close. */
 struct ane_client {
 	struct kref ref;
 	struct ane_device *ane;
@@ -35,6 +35,8 @@ struct ane_client {
 	struct page *spare_page;
 	struct xarray programs;
 	struct ane_queue queues[ANE_PRIORITY_COUNT];
+	/* The lab may have given the firmware addresses of this client's. */
+	bool restart_after_close;
 
 	struct mutex submit_lock; /* gives ids and fences their order */
 	u64 last_job_id;

@@ -5,6 +5,7 @@
 
 #include <linux/device.h>
 
+#include <crypto/sha2.h>
 #include <drm/gpu_scheduler.h>
 #ifdef ANE_HAS_DRM_TIMEOUT_H
 #include <drm/drm_timeout.h>
@@ -14,6 +15,10 @@
 
 #ifndef ANE_HAS_SCHED_STAT_RESET
 #define DRM_GPU_SCHED_STAT_RESET DRM_GPU_SCHED_STAT_NOMINAL
+#endif
+
+#ifndef ANE_HAS_SHA256_CTX
+#define sha256_ctx sha256_state
 #endif
 
 /* A scheduler with no timeout of its own. */

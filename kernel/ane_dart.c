@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * apple-dart clears a fault and tells nobody, yet reading the engine while one
- * is latched can freeze the machine. So its interrupt is masked while jobs run,
- * and the error registers are read, never written, through a second mapping.
+ * apple-dart clears a fault and tells nobody. Yet an M2 then reports success, and
+ * reading an M1's engine while one is latched can freeze the machine. So its
+ * interrupt is masked while jobs run, and the error registers are read through a
+ * second mapping.
  *
  * A fault that lands between that read and the next read of the engine is still
  * a hazard. Validation and spare pages are there to keep faults rare.
@@ -15,10 +16,15 @@
 
 #include "ane_device.h"
 
-#define DART_ERROR		0x40
-#define DART_ERROR_FLAG		BIT(31)
-#define DART_ERROR_ADDR_LO	0x50
-#define DART_ERROR_ADDR_HI	0x54
+#define DART_ERROR_FLAG BIT(31)
+
+const struct ane_dart_layout ane_dart_t8020 = {
+	.error = 0x40, .address_low = 0x50, .address_high = 0x54,
+};
+
+const struct ane_dart_layout ane_dart_t8110 = {
+	.error = 0x100, .address_low = 0x170, .address_high = 0x174, .error_streams = 0x1c0,
+};
 
 static int ane_dart_find(struct ane_device *ane, int index)
 {
@@ -85,17 +91,18 @@ void ane_darts_mask(struct ane_device *ane, bool masked)
 /* Call this before reading the engine, and before believing that a job worked. */
 bool ane_darts_faulted(struct ane_device *ane)
 {
+	const struct ane_dart_layout *layout = ane->soc->dart;
 	struct ane_darts *darts = &ane->darts;
 
 	if (darts->faulted)
 		return true;
 	for (int i = 0; i < ANE_DART_COUNT; i++) {
-		darts->errors[i] = readl(darts->regs[i] + DART_ERROR);
+		darts->errors[i] = readl(darts->regs[i] + layout->error);
 		darts->addresses[i] = 0;
 		if (!(darts->errors[i] & DART_ERROR_FLAG))
 			continue;
-		darts->addresses[i] = readl(darts->regs[i] + DART_ERROR_ADDR_LO) |
-				      (u64)readl(darts->regs[i] + DART_ERROR_ADDR_HI) << 32;
+		darts->addresses[i] = readl(darts->regs[i] + layout->address_low) |
+				      (u64)readl(darts->regs[i] + layout->address_high) << 32;
 		darts->faulted = true;
 	}
 	return darts->faulted;
@@ -107,6 +114,25 @@ u64 ane_darts_fault_address(struct ane_device *ane)
 		if (ane->darts.errors[i] & DART_ERROR_FLAG)
 			return ane->darts.addresses[i];
 	return 0;
+}
+
+/* As apple-dart's handler would. A power cut does not reach all of an M2's DARTs. */
+void ane_darts_clear_fault(struct ane_device *ane)
+{
+	const struct ane_dart_layout *layout = ane->soc->dart;
+	struct ane_darts *darts = &ane->darts;
+
+	if (!layout->error_streams)
+		return;
+	for (int i = 0; i < ANE_DART_COUNT; i++) {
+		const u32 error = readl(darts->regs[i] + layout->error);
+
+		if (!(error & DART_ERROR_FLAG))
+			continue;
+		writel(error, darts->regs[i] + layout->error);
+		writel(U32_MAX, darts->regs[i] + layout->error_streams);
+	}
+	darts->faulted = false;
 }
 
 /* Call this once the DARTs have lost their power, and the fault with it. */

@@ -10,6 +10,15 @@
 struct ane_device;
 struct ane_space;
 
+/* Offsets of the error registers. */
+struct ane_dart_layout {
+	u32 error, address_low, address_high;
+	/* If not 0, the engine outlives a fault, which is then cleared here too. */
+	u32 error_streams;
+};
+
+extern const struct ane_dart_layout ane_dart_t8020, ane_dart_t8110;
+
 struct ane_darts {
 	void __iomem *regs[ANE_DART_COUNT];
 	int irqs[ANE_DART_COUNT];
@@ -34,6 +43,7 @@ int ane_darts_init(struct ane_device *ane);
 void ane_darts_mask(struct ane_device *ane, bool masked);
 bool ane_darts_faulted(struct ane_device *ane);
 u64 ane_darts_fault_address(struct ane_device *ane);
+void ane_darts_clear_fault(struct ane_device *ane);
 void ane_darts_forget_fault(struct ane_device *ane);
 
 #endif

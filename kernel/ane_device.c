@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 
 #include <linux/io.h>
+#include <linux/platform_device.h>
 
 #include <drm/drm_managed.h>
 
 #include "ane_buffer.h"
 #include "ane_device.h"
+#include "ane_params.h"
 #include "ane_sched.h"
 #include "ane_space.h"
 
@@ -27,6 +29,18 @@ void __iomem *ane_map_window(struct ane_device *ane, const struct resource *wind
 	return regs;
 }
 
+void __iomem *ane_map_named_window(struct ane_device *ane, const char *name, size_t size)
+{
+	struct resource *window = platform_get_resource_byname(to_platform_device(ane->dev),
+							       IORESOURCE_MEM, name);
+
+	if (window && resource_size(window) >= size)
+		return ane_map_window(ane, window);
+	dev_err(ane->dev, "reg needs a window \"%s\" of %#zx bytes; use this driver's overlay\n",
+		name, size);
+	return IOMEM_ERR_PTR(-EINVAL);
+}
+
 /*
  * Every step undoes itself through devres, so a failed probe and an unbind take
  * the same path. No step touches the engine.
@@ -45,6 +59,7 @@ int ane_device_init(struct ane_device *ane)
 	};
 	int ret;
 
+	ane->coherent = ane->soc->coherent || ane_params.fw_coherent;
 	INIT_LIST_HEAD(&ane->clients);
 	ret = drmm_mutex_init(&ane->drm, &ane->clients_lock);
 	if (!ret)

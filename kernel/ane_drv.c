@@ -5,6 +5,7 @@
 #include <linux/platform_device.h>
 #include <linux/pm_runtime.h>
 
+#include <drm/ane_fw_lab.h>
 #include <drm/ane_legacy.h>
 #include <drm/drm_accel.h>
 #include <drm/drm_drv.h>
@@ -12,6 +13,7 @@
 
 #include "ane_client.h"
 #include "ane_device.h"
+#include "ane_fw_raw.h"
 #include "ane_job.h"
 #include "ane_legacy.h"
 #include "ane_status.h"
@@ -24,6 +26,10 @@ static const struct drm_ioctl_desc ane_ioctls[] = {
 	DRM_IOCTL_DEF_DRV(ANE_BO_INIT, ane_ioctl_bo_init, 0),
 	DRM_IOCTL_DEF_DRV(ANE_BO_FREE, ane_ioctl_bo_free, 0),
 	DRM_IOCTL_DEF_DRV(ANE_SUBMIT, ane_ioctl_submit, 0),
+	DRM_IOCTL_DEF_DRV(ANE_PROG_LOAD, ane_ioctl_prog_load, 0),
+	DRM_IOCTL_DEF_DRV(ANE_PROC_CREATE, ane_ioctl_proc_create, 0),
+	DRM_IOCTL_DEF_DRV(ANE_EXEC, ane_ioctl_exec, 0),
+	DRM_IOCTL_DEF_DRV(ANE_PROG_LOOKUP, ane_ioctl_prog_lookup, 0),
 
 	DRM_IOCTL_DEF_DRV(ANE_QUERY, ane_ioctl_query, 0),
 	DRM_IOCTL_DEF_DRV(ANE_BUFFER_CREATE, ane_ioctl_buffer_create, 0),
@@ -34,6 +40,10 @@ static const struct drm_ioctl_desc ane_ioctls[] = {
 	DRM_IOCTL_DEF_DRV(ANE_PROGRAM_DESTROY, ane_ioctl_program_destroy, 0),
 	DRM_IOCTL_DEF_DRV(ANE_JOB_SUBMIT, ane_ioctl_job_submit, 0),
 	DRM_IOCTL_DEF_DRV(ANE_JOB_WAIT, ane_ioctl_job_wait, 0),
+
+	DRM_IOCTL_DEF_DRV(ANE_FW_SEND, ane_ioctl_fw_send, 0),
+	DRM_IOCTL_DEF_DRV(ANE_FW_ADDRESS, ane_ioctl_fw_address, 0),
+	DRM_IOCTL_DEF_DRV(ANE_FW_RESTART, ane_ioctl_fw_restart, 0),
 };
 
 static const struct file_operations ane_fops = {
@@ -42,42 +52,45 @@ static const struct file_operations ane_fops = {
 	.show_fdinfo = drm_show_fdinfo,
 };
 
+#define ANE_DRM_DRIVER								\
+	.driver_features = DRIVER_COMPUTE_ACCEL | DRIVER_GEM | DRIVER_SYNCOBJ |	\
+			   DRIVER_SYNCOBJ_TIMELINE,				\
+	.open = ane_client_open,						\
+	.postclose = ane_client_close,						\
+	.show_fdinfo = ane_client_show_fdinfo,					\
+	.gem_create_object = ane_buffer_alloc,					\
+	.gem_prime_import = ane_buffer_import,					\
+	.gem_prime_import_sg_table = drm_gem_shmem_prime_import_sg_table,	\
+	.ioctls = ane_ioctls,							\
+	.num_ioctls = ARRAY_SIZE(ane_ioctls),					\
+	.fops = &ane_fops,							\
+	.name = "ane",								\
+	.desc = "Apple Neural Engine",						\
+	.minor = 1
+
 /*
  * Existing libraries choose their ioctls by the major version, so only the minor moves.
  *
- * 1.1: the ioctls from 0x10 to 0x18, syncobjs and PRIME.
+ * Minor 1: the ioctls from 0x10 to 0x1b, syncobjs and PRIME.
  */
-static const struct drm_driver ane_drm_driver = {
-	.driver_features = DRIVER_COMPUTE_ACCEL | DRIVER_GEM | DRIVER_SYNCOBJ |
-			   DRIVER_SYNCOBJ_TIMELINE,
-	.open = ane_client_open,
-	.postclose = ane_client_close,
-	.show_fdinfo = ane_client_show_fdinfo,
-	.gem_create_object = ane_buffer_alloc,
-	.gem_prime_import = ane_buffer_import,
-	.gem_prime_import_sg_table = drm_gem_shmem_prime_import_sg_table,
-	.ioctls = ane_ioctls,
-	.num_ioctls = ARRAY_SIZE(ane_ioctls),
-	.fops = &ane_fops,
-	.name = "ane",
-	.desc = "Apple Neural Engine",
-	.major = 1,
-	.minor = 1,
-};
+static const struct drm_driver ane_abi1_driver = { ANE_DRM_DRIVER, .major = 1 };
+static const struct drm_driver ane_abi2_driver = { ANE_DRM_DRIVER, .major = 2 };
 
 static int ane_probe(struct platform_device *pdev)
 {
+	const struct ane_soc *soc = of_device_get_match_data(&pdev->dev);
 	struct ane_device *ane;
 	int ret;
 
 	if (PAGE_SIZE != SZ_16K)
 		return dev_err_probe(&pdev->dev, -ENODEV, "needs a kernel with 16 KiB pages\n");
 
-	ane = devm_drm_dev_alloc(&pdev->dev, &ane_drm_driver, struct ane_device, drm);
+	ane = devm_drm_dev_alloc(&pdev->dev, soc->firmware ? &ane_abi2_driver : &ane_abi1_driver,
+				 struct ane_device, drm);
 	if (IS_ERR(ane))
 		return PTR_ERR(ane);
 	ane->dev = &pdev->dev;
-	ane->soc = of_device_get_match_data(ane->dev);
+	ane->soc = soc;
 	platform_set_drvdata(pdev, ane);
 
 	ret = ane_device_init(ane);
@@ -99,11 +112,32 @@ static void ane_remove(struct platform_device *pdev)
 	drm_dev_unplug(&ane->drm);
 }
 
-/* There is no resume callback: the worker starts the engine when it has a job for it. */
 static int ane_runtime_suspend(struct device *dev)
 {
-	ane_engine_stop(dev_get_drvdata(dev));
+	struct ane_device *ane = dev_get_drvdata(dev);
+
+	ane_engine_stop(ane);
+	ane_power_domains_off(ane);
 	return 0;
+}
+
+/* The worker checks the power, and starts the engine, when it has a job for it. */
+static int ane_runtime_resume(struct device *dev)
+{
+	ane_power_domains_on(dev_get_drvdata(dev));
+	return 0;
+}
+
+/* Around system sleep the domain framework switches every domain itself. */
+static int ane_suspend_noirq(struct device *dev)
+{
+	ane_power_close_gate(dev_get_drvdata(dev));
+	return 0;
+}
+
+static int ane_resume_noirq(struct device *dev)
+{
+	return ane_power_open_gate(dev_get_drvdata(dev));
 }
 
 static int ane_suspend(struct device *dev)
@@ -129,34 +163,9 @@ static int ane_resume(struct device *dev)
 
 static const struct dev_pm_ops ane_pm_ops = {
 	SYSTEM_SLEEP_PM_OPS(ane_suspend, ane_resume)
-	RUNTIME_PM_OPS(ane_runtime_suspend, NULL, NULL)
+	NOIRQ_SYSTEM_SLEEP_PM_OPS(ane_suspend_noirq, ane_resume_noirq)
+	RUNTIME_PM_OPS(ane_runtime_suspend, ane_runtime_resume, NULL)
 };
-
-static const struct ane_soc ane_t8103 = {
-	.id = 0x8103,
-	.generation = 13,
-	.slot_count = ANE_H13_SLOTS,
-	.address_limit = 0xe0000000,
-	.coherent = true,
-	.partial_reset_works = true,
-	.ops = &ane_tm_ops,
-};
-
-static const struct ane_soc ane_t6000 = {
-	.id = 0x6000,
-	.generation = 13,
-	.slot_count = ANE_H13_SLOTS,
-	.address_limit = 0xe0000000,
-	.coherent = true,
-	.ops = &ane_tm_ops,
-};
-
-static const struct of_device_id ane_of_match[] = {
-	{ .compatible = "apple,t8103-ane", .data = &ane_t8103 },
-	{ .compatible = "apple,t6000-ane", .data = &ane_t6000 },
-	{}
-};
-MODULE_DEVICE_TABLE(of, ane_of_match);
 
 static struct platform_driver ane_driver = {
 	.probe = ane_probe,

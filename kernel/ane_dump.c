@@ -1,11 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 
 #include <linux/devcoredump.h>
+#include <linux/io.h>
 #include <linux/vmalloc.h>
 
 #include "ane_client.h"
 #include "ane_device.h"
 #include "ane_job.h"
+
+/* For an engine's snapshot. */
+void ane_dump_register(struct ane_device *ane, const struct ane_dump_register *reg)
+{
+	struct ane_dump *dump = &ane->dump;
+
+	if (WARN_ON_ONCE(dump->register_count == ANE_DUMP_MAX_REGISTERS))
+		return;
+	dump->registers[dump->register_count] = *reg;
+	dump->registers[dump->register_count++].value = readl(ane->regs + reg->offset);
+}
 
 /* For the engine's worker, after the job has failed and before the power goes. */
 void ane_dump_capture(struct ane_job *job)
@@ -17,7 +29,7 @@ void ane_dump_capture(struct ane_job *job)
 		return;
 	job->has_dump = true;
 	dump->register_count = 0;
-	ane->soc->ops->snapshot(ane, dump);
+	ane->soc->ops->snapshot(ane);
 	for (int i = 0; i < ANE_DART_COUNT; i++) {
 		dump->darts[i].error = ane->darts.errors[i];
 		dump->darts[i].address = ane->darts.addresses[i];
@@ -49,8 +61,8 @@ static size_t ane_dump_sections(void *file, const struct ane_job *job,
 			      ANE_DART_COUNT);
 	at = ane_dump_section(file, at, ANE_DUMP_SLOTS, slots, sizeof(*slots),
 			      job->binding_count + 1);
-	return ane_dump_section(file, at, ANE_DUMP_STREAM, job->program->stream.words, 1,
-				job->program->footprint.used_size);
+	return ane_dump_section(file, at, ANE_DUMP_STREAM, job->program->code.stream.words, 1,
+				job->program->code.footprint.used_size);
 }
 
 static void ane_dump_header(struct ane_dump_header *header, const struct ane_job *job)
@@ -68,8 +80,8 @@ static void ane_dump_header(struct ane_dump_header *header, const struct ane_job
 		.job_id = job->id,
 		.start_ns = job->result.start_ns,
 		.end_ns = job->result.end_ns,
-		.task_count = job->program->stream.task_count,
-		.first_task_size = job->program->stream.first_task_size,
+		.task_count = job->program->code.stream.task_count,
+		.first_task_size = job->program->code.stream.first_task_size,
 	};
 	strscpy(header->comm, client->comm);
 }
@@ -86,13 +98,13 @@ static void ane_dump_build(const struct ane_job *job)
 		return;
 	slots[0] = (struct ane_dump_slot){
 		.flags = DRM_ANE_SLOT_READ,
-		.address = ane_region_address(&program->block.region),
-		.size = program->stream.size,
+		.address = ane_code_address(&program->code),
+		.size = program->code.stream.size,
 	};
 	for (u32 i = 0; i < job->binding_count; i++)
 		slots[i + 1] = (struct ane_dump_slot){
 			.slot = job->bindings[i].slot,
-			.flags = program->footprint.slots[job->bindings[i].slot].flags,
+			.flags = program->code.footprint.slots[job->bindings[i].slot].flags,
 			.address = ane_binding_address(&job->bindings[i]),
 			.size = ane_binding_size(&job->bindings[i]),
 		};

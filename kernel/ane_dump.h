@@ -8,6 +8,7 @@
 
 #define ANE_DUMP_MAX_REGISTERS 16
 
+struct ane_device;
 struct ane_job;
 
 /* What recovery would destroy, kept until a worker that may allocate takes it. */
@@ -18,6 +19,7 @@ struct ane_dump {
 	unsigned int register_count;
 };
 
+void ane_dump_register(struct ane_device *ane, const struct ane_dump_register *reg);
 void ane_dump_capture(struct ane_job *job);
 void ane_dump_publish(struct ane_job *job);
 

@@ -3,59 +3,86 @@
 #define ANE_ENGINE_H
 
 #include <linux/completion.h>
+#include <linux/mutex.h>
 #include <linux/notifier.h>
 #include <linux/ratelimit_types.h>
 #include <linux/workqueue.h>
 
 #include <drm/ane_drm.h>
 
+struct ane_code;
 struct ane_device;
-struct ane_dump;
 struct ane_job;
 struct ane_space;
-struct ane_stream;
 
-/* One run of a stream, which is at the address of slot 0. */
+/* One run of some code, which is at the address of slot 0. */
 struct ane_run {
 	struct ane_space *space;
-	const struct ane_stream *stream;
+	const struct ane_code *code;
 	u64 slots[DRM_ANE_MAX_SLOTS];
+	/* Bytes from each slot's address to the end of its buffer. */
+	u32 sizes[DRM_ANE_MAX_SLOTS];
 	unsigned int timeout_ms;
 	/* The job that it is for, or NULL in a self-test. */
 	struct ane_job *job;
 	u64 engine_ticks;
+	/* The run failed, but has ended and done the engine no harm. */
+	bool engine_is_fine;
 };
 
 /**
  * struct ane_engine_ops - Drives one kind of engine.
  *
- * All but @init are called by the engine's worker, with the power on and an
- * address space attached. Fences wait for them, so they must not reclaim memory.
+ * Fences wait for those from @start on, so they must not reclaim memory. They are
+ * called with the power on and an address space attached, but for @powered_off.
  */
 struct ane_engine_ops {
 	/** @init: Finds the resources during probe. The power is off. */
 	int (*init)(struct ane_device *ane);
+	/** @fini: Optional. Undoes @prepare, after the engine's last use. */
+	void (*fini)(struct ane_device *ane);
+	/** @debugfs_init: Optional. */
+	void (*debugfs_init)(struct ane_device *ane);
+	/** @prepare: Optional. Gets what @start needs. Returns NULL, or why it cannot yet. */
+	const char *(*prepare)(struct ane_device *ane);
+	/** @add_code: Maps validated code, and builds whatever else running it needs. */
+	int (*add_code)(struct ane_device *ane, struct ane_code *code);
+	/** @remove_code: Optional. Has the code released, once the engine can do without it. */
+	void (*remove_code)(struct ane_device *ane, struct ane_code *code);
+
 	/** @start: Readies the engine after a power-up, which may follow a failure. */
 	int (*start)(struct ane_device *ane, bool after_failure);
-	/** @run: Returns when the run has ended. After an error it may still be going. */
+	/** @stop: Optional. The power is about to go, and must be seen to before a new @start. */
+	void (*stop)(struct ane_device *ane);
+	/** @powered_off: Optional. It has been seen to. */
+	void (*powered_off)(struct ane_device *ane);
+	/**
+	 * @run: Returns when the run has ended. After an error it may still be going.
+	 * EAGAIN means that it has not begun, and that the engine needs a restart first.
+	 */
 	int (*run)(struct ane_device *ane, struct ane_run *run);
 	/** @snapshot: Records the registers that are safe to read after a failure. */
-	void (*snapshot)(struct ane_device *ane, struct ane_dump *dump);
+	void (*snapshot)(struct ane_device *ane);
 };
 
-extern const struct ane_engine_ops ane_tm_ops;
+extern const struct ane_engine_ops ane_tm_ops, ane_fw_ops;
 
 struct ane_engine {
 	/* Ordered, so that its work items have the hardware to themselves. */
 	struct workqueue_struct *wq;
-	struct work_struct job_work, test_work, reset_work;
+	struct work_struct job_work, test_work;
 	struct completion tested;
 	struct notifier_block sleep_notifier;
+	struct mutex prepare_lock; /* serialises ops->prepare */
+	/* Work that must not starve behind a steady stream of jobs. */
+	atomic_t waiting_work;
 
 	/* These belong to the worker, and to PM while that holds no reference. */
 	struct ane_selftest *selftest, *twin;
 	bool started;
 	bool after_failure;
+	/* It has been started since its power was last seen to be off, and cannot be again. */
+	bool spent;
 	/* It may still be running, or a DART holds a fault: a DART must not be set up. */
 	bool stuck;
 	bool pins_module;
@@ -68,13 +95,19 @@ struct ane_engine {
 	spinlock_t lock; /* guards the rest */
 	struct list_head jobs;
 	bool paused;
+	bool wants_restart;
 	u64 running_since, busy_ns, job_count;
 };
 
 int ane_engine_init(struct ane_device *ane);
 void ane_engine_test(struct ane_device *ane);
 void ane_engine_queue(struct ane_job *job);
-void ane_engine_reset(struct ane_device *ane);
+int ane_engine_call(struct ane_device *ane, int (*function)(struct ane_device *, void *),
+		    void *data);
+int ane_engine_wake(struct ane_device *ane);
+int ane_engine_reset(struct ane_device *ane);
+void ane_engine_request_restart(struct ane_device *ane);
+void ane_engine_remove_code(struct ane_device *ane, struct ane_code *code);
 void ane_engine_stop(struct ane_device *ane);
 int ane_engine_suspend(struct ane_device *ane);
 void ane_engine_resume(struct ane_device *ane);

@@ -25,7 +25,7 @@
 
 const struct ane_fw_build ane_fw_selene = {
 	.name = "selene",
-	.file = "apple/ane/t602x_ane0_fw_selene_rc4x.macho",
+	.file = ANE_FW_SELENE_FILE,
 	.member = "Firmware/ane/t602x_ane0_fw_selene_rc4x.im4p",
 	.size = 0x4c5b28,
 	.sha256 = "a9c4b771294a6b115624d9480a6248d0899a1681a575e865070b87a3248427bc",
@@ -36,7 +36,7 @@ const struct ane_fw_build ane_fw_selene = {
 
 const struct ane_fw_build ane_fw_bia = {
 	.name = "bia",
-	.file = "apple/ane/h14_ane_fw_bia_j4xx.macho",
+	.file = ANE_FW_BIA_FILE,
 	.member = "Firmware/ane/h14_ane_fw_bia_j4xx.im4p",
 	.size = 0x4b5b38,
 	.sha256 = "af587dfa96b1e01d2b2e0f9f776e5dbefebb44c7968b86fff7d2b19c4cbef0dd",

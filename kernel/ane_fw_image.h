@@ -13,6 +13,9 @@ extern "C" {
 #define ANE_FW_IMAGE_FOOTPRINT	0x500000
 #define ANE_FW_STAGE_SIZE	0x700000
 
+#define ANE_FW_SELENE_FILE	"apple/ane/t602x_ane0_fw_selene_rc4x.macho"
+#define ANE_FW_BIA_FILE		"apple/ane/h14_ane_fw_bia_j4xx.macho"
+
 /**
  * struct ane_fw_build - An image of macOS 13.5. Later ones reuse its file name.
  * @name: Apple's name for it.

@@ -211,9 +211,8 @@ __u32 ane_fw_build_terminate(void *to, __u32 program, __u32 process)
 	return size;
 }
 
-__u32 ane_fw_build_call(void *to, __u32 program, __u32 process, __u64 cookie,
-			const struct ane_fw_layout *layout, const __u64 *addresses,
-			const __u64 *sizes)
+__u32 ane_fw_build_call(void *to, __u32 program, __u32 process, const struct ane_fw_layout *layout,
+			const __u64 *addresses, const __u32 *sizes)
 {
 	__u32 at = ANE_FW_PROCEDURE_CALL_BUFFER;
 	const __u32 size = command(to, ANE_FW_CMD_PROCEDURE_CALL, at + RECORD_SIZE * layout->count);
@@ -221,7 +220,7 @@ __u32 ane_fw_build_call(void *to, __u32 program, __u32 process, __u64 cookie,
 	put32(to, ANE_FW_PROCEDURE_CALL_PROGRAM, program);
 	put32(to, ANE_FW_PROCEDURE_CALL_PROCESS, process);
 	put32(to, ANE_FW_PROCEDURE_CALL_PRIORITY, CALL_PRIORITY);
-	put64(to, ANE_FW_PROCEDURE_CALL_COOKIE, cookie);
+	put64(to, ANE_FW_PROCEDURE_CALL_COOKIE, ANE_FW_COOKIE);
 	put32(to, ANE_FW_PROCEDURE_CALL_COUNT, layout->count);
 	for (__u32 i = 0; i < layout->count; i++, at += RECORD_SIZE) {
 		const struct ane_fw_buffer *buffer = &layout->buffers[i];

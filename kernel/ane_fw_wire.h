@@ -74,9 +74,8 @@ __u32 ane_fw_build_unload(void *to, __u32 program);
 __u32 ane_fw_build_create(void *to, __u32 program);
 __u32 ane_fw_build_terminate(void *to, __u32 program, __u32 process);
 /* @addresses and @sizes are indexed by slot. */
-__u32 ane_fw_build_call(void *to, __u32 program, __u32 process, __u64 cookie,
-			const struct ane_fw_layout *layout, const __u64 *addresses,
-			const __u64 *sizes);
+__u32 ane_fw_build_call(void *to, __u32 program, __u32 process, const struct ane_fw_layout *layout,
+			const __u64 *addresses, const __u32 *sizes);
 
 #ifdef __cplusplus
 }

@@ -83,7 +83,7 @@ struct ane_job *ane_job_create(struct ane_queue *queue, struct ane_program *prog
 		job->bindings[job->binding_count++] = program->constants[i];
 	}
 	/* Slots 0 and 1 are the program's, whether it uses them or not. */
-	job->bound_slots = program->stream.read_only | GENMASK_ULL(1, 0);
+	job->bound_slots = program->code.stream.read_only | GENMASK_ULL(1, 0);
 	return job;
 }
 
@@ -140,7 +140,7 @@ static void ane_job_blame(struct drm_ane_job_result *result, u32 slot, u64 base)
 void ane_job_note_fault(struct ane_job *job, u64 address)
 {
 	job->result.fault_address = address;
-	ane_job_blame(&job->result, 0, ane_region_address(&job->program->block.region));
+	ane_job_blame(&job->result, 0, ane_code_address(&job->program->code));
 	for (u32 i = 0; i < job->binding_count; i++)
 		ane_job_blame(&job->result, job->bindings[i].slot,
 			      ane_binding_address(&job->bindings[i]));

@@ -7,6 +7,9 @@
 
 #define ANE_PARAM_MAX_MS	600000
 #define ANE_PARAM_MAX_SPIN_US	10000
+#define ANE_PARAM_MAX_PAUSE_MS	1000
+#define ANE_PARAM_MAX_POOL_MB	1024
+#define ANE_PARAM_MAX_PROGRAMS	240
 
 struct ane_params ane_params = {
 	.job_timeout_ms = 2000,
@@ -18,6 +21,8 @@ struct ane_params ane_params = {
 	.readonly_programs = true,
 	.tolerate_overflow = true,
 	.recover = true,
+	.fw_pause_ms = 30,
+	.fw_unload = true,
 };
 
 static int ane_param_set(const char *text, const struct kernel_param *kp)
@@ -30,6 +35,12 @@ static int ane_param_set(const char *text, const struct kernel_param *kp)
 		return param_set_uint_minmax(text, kp, 0, ANE_CLOCK_MAX_LEVEL);
 	if (kp->arg == &ane_params.spin_us)
 		return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_SPIN_US);
+	if (kp->arg == &ane_params.fw_pause_ms)
+		return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_PAUSE_MS);
+	if (kp->arg == &ane_params.fw_pool_mb)
+		return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_POOL_MB);
+	if (kp->arg == &ane_params.fw_programs)
+		return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_PROGRAMS);
 	return param_set_uint_minmax(text, kp, 0, ANE_PARAM_MAX_MS);
 }
 
@@ -63,7 +74,7 @@ module_param_named(isolate, ane_params.isolate, bool, 0444);
 MODULE_PARM_DESC(isolate, "Give each client an address space of its own (default 1)");
 
 module_param_named(readonly_programs, ane_params.readonly_programs, bool, 0444);
-MODULE_PARM_DESC(readonly_programs, "Map task descriptors read-only (default 1)");
+MODULE_PARM_DESC(readonly_programs, "M1: map task descriptors read-only (default 1)");
 
 module_param_named(tolerate_overflow, ane_params.tolerate_overflow, bool, 0644);
 MODULE_PARM_DESC(tolerate_overflow,
@@ -71,3 +82,30 @@ MODULE_PARM_DESC(tolerate_overflow,
 
 module_param_named(recover, ane_params.recover, bool, 0644);
 MODULE_PARM_DESC(recover, "Restart the engine after a failed job; 0 leaves it off (default 1)");
+
+module_param_cb(fw_pause_ms, &ane_param_ops, &ane_params.fw_pause_ms, 0644);
+MODULE_PARM_DESC(fw_pause_ms, "M2: pause at each step of the firmware's boot (default 30)");
+
+module_param_cb(fw_pool_mb, &ane_param_ops, &ane_params.fw_pool_mb, 0444);
+MODULE_PARM_DESC(fw_pool_mb, "M2: memory for the firmware's requests; 0 picks by chip (default)");
+
+module_param_cb(fw_programs, &ane_param_ops, &ane_params.fw_programs, 0644);
+MODULE_PARM_DESC(fw_programs, "M2: programs in the firmware at once; 0 picks by chip (default)");
+
+module_param_named(fw_coherent, ane_params.fw_coherent, bool, 0444);
+MODULE_PARM_DESC(fw_coherent, "M2: assume that the engine snoops, and cache buffers (default 0)");
+
+module_param_named(fw_idle_off, ane_params.fw_idle_off, bool, 0644);
+MODULE_PARM_DESC(fw_idle_off, "M2 Pro and Max: stop the firmware when idle (default 0)");
+
+module_param_named(fw_irq, ane_params.fw_irq, bool, 0444);
+MODULE_PARM_DESC(fw_irq, "M2: let the firmware's interrupt wake the poller (default 0)");
+
+module_param_named(fw_unload, ane_params.fw_unload, bool, 0644);
+MODULE_PARM_DESC(fw_unload, "M2: unload programs; 0 restarts the firmware for room (default 1)");
+
+module_param_named_unsafe(fw_raw, ane_params.fw_raw, bool, 0644);
+MODULE_PARM_DESC(fw_raw, "M2: let root send the firmware anything (default 0)");
+
+module_param_named_unsafe(unknown_firmware, ane_params.unknown_firmware, bool, 0644);
+MODULE_PARM_DESC(unknown_firmware, "M2: run an image whose hash is not known (default 0)");

@@ -21,6 +21,17 @@ struct ane_params {
 	bool readonly_programs;
 	bool tolerate_overflow;
 	bool recover;
+
+	/* The M2 family's. */
+	unsigned int fw_pause_ms;
+	unsigned int fw_pool_mb;
+	unsigned int fw_programs;
+	bool fw_coherent;
+	bool fw_idle_off;
+	bool fw_irq;
+	bool fw_raw;
+	bool fw_unload;
+	bool unknown_firmware;
 };
 
 extern struct ane_params ane_params;

@@ -7,6 +7,7 @@
 
 #include <linux/bitfield.h>
 #include <linux/delay.h>
+#include <linux/iopoll.h>
 #include <linux/mfd/syscon.h>
 #include <linux/of.h>
 #include <linux/pm_domain.h>
@@ -20,19 +21,16 @@
 #define PMGR_ACTUAL		GENMASK(7, 4)
 #define PMGR_STATE_ON		0xf
 
-/* The six words that must read "on" before the engine is touched. */
-#define PMGR_ENGINE_FIRST	0xc000
-#define PMGR_ENGINE_LAST	0xc028
-#define PMGR_ENGINE_COUNT	6
+/* An M1's words that must read "on" before the engine is touched. */
+#define PMGR_M1_ENGINE_FIRST	0xc000
+#define PMGR_M1_ENGINE_LAST	0xc028
+
+#define GATE_CLOSED		GENMASK(29, 28)
+#define GATE_TIMEOUT_US		100000
 
 #define ANE_MAX_DOMAIN_DEPTH	8
 /* Parent domains follow asynchronously, which takes over 100 ms on a busy machine. */
 #define ANE_POWER_OFF_MS	2000
-
-static bool ane_is_engine_word(u32 offset)
-{
-	return offset >= PMGR_ENGINE_FIRST && offset <= PMGR_ENGINE_LAST;
-}
 
 static int ane_power_add_word(struct ane_power *power, struct device_node *domain)
 {
@@ -79,27 +77,63 @@ static int ane_power_find_words(struct ane_power *power, struct device_node *con
 	return paths;
 }
 
+static int ane_power_find_m1_words(struct ane_power *power, struct device_node *engine)
+{
+	struct device_node *dart __free(device_node) = of_parse_phandle(engine, "iommus", 0);
+	struct device_node *top __free(device_node) = of_parse_phandle(dart, "power-domains", 0);
+	int ret = ane_power_find_words(power, engine, top, 0);
+
+	for (unsigned int i = 0; i < power->word_count; i++)
+		power->words[i].engine = power->words[i].offset >= PMGR_M1_ENGINE_FIRST &&
+					 power->words[i].offset <= PMGR_M1_ENGINE_LAST;
+	return ret;
+}
+
+static int ane_power_list_words(struct ane_power *power, struct device_node *engine)
+{
+	struct device_node *domain;
+
+	for (int i = 0; (domain = of_parse_phandle(engine, "power-domains", i)); i++) {
+		int ret = ane_power_add_word(power, domain);
+
+		of_node_put(domain);
+		if (ret)
+			return ret;
+		power->words[power->word_count - 1].engine = true;
+	}
+	return 0;
+}
+
 int ane_power_init(struct ane_device *ane)
 {
-	struct device *dev = ane->dev;
-	struct device_node *dart __free(device_node) = of_parse_phandle(dev->of_node, "iommus", 0);
-	struct device_node *top __free(device_node) = of_parse_phandle(dart, "power-domains", 0);
+	const struct ane_soc *soc = ane->soc;
+	const struct dev_pm_domain_attach_data how = {
+		.pd_flags = soc->sequenced_power ? PD_FLAG_NO_DEV_LINK : 0,
+	};
 	struct ane_power *power = &ane->power;
-	struct dev_pm_domain_list *domains;
-	int engine_words = 0, ret;
+	struct device *dev = ane->dev;
+	unsigned int engine_words = 0;
+	int ret;
 
-	ret = ane_power_find_words(power, dev->of_node, top, 0);
+	ret = soc->sequenced_power ? ane_power_list_words(power, dev->of_node) :
+				     ane_power_find_m1_words(power, dev->of_node);
 	if (ret < 0)
 		return dev_err_probe(dev, ret, "cannot read the power domains\n");
 	for (unsigned int i = 0; i < power->word_count; i++)
-		engine_words += ane_is_engine_word(power->words[i].offset);
-	if (engine_words != PMGR_ENGINE_COUNT)
+		engine_words += power->words[i].engine;
+	if (engine_words != soc->domain_count)
 		return dev_err_probe(dev, -EINVAL,
-				     "power-domains reach %d of the engine's %d; use this driver's overlay\n",
-				     engine_words, PMGR_ENGINE_COUNT);
+				     "power-domains reach %u of the engine's %u; use this driver's overlay\n",
+				     engine_words, soc->domain_count);
+	if (soc->power_gate) {
+		power->gate = ane_map_named_window(ane, "set", soc->power_gate + sizeof(u32));
+		if (IS_ERR(power->gate))
+			return PTR_ERR(power->gate);
+		power->gate += soc->power_gate;
+	}
 
 	/* With more than one domain the bus attaches none. */
-	ret = devm_pm_domain_attach_list(dev, NULL, &domains);
+	ret = devm_pm_domain_attach_list(dev, &how, &power->domains);
 	if (ret < 0)
 		return dev_err_probe(dev, ret, "cannot attach the power domains\n");
 
@@ -137,7 +171,7 @@ bool ane_power_is_on(struct ane_device *ane)
 	u32 value;
 
 	for (unsigned int i = 0; i < power->word_count; i++)
-		if (ane_is_engine_word(power->words[i].offset) &&
+		if (power->words[i].engine &&
 		    (regmap_read(power->words[i].pmgr, power->words[i].offset, &value) ||
 		     FIELD_GET(PMGR_ACTUAL, value) != PMGR_STATE_ON))
 			return false;
@@ -154,15 +188,57 @@ static enum ane_cut ane_power_progress(struct ane_power *power)
 		if (!regmap_read(power->words[i].pmgr, power->words[i].offset, &value) &&
 		    !(value & (PMGR_TARGET | PMGR_ACTUAL)))
 			continue;
-		if (ane_is_engine_word(power->words[i].offset))
+		if (power->words[i].engine)
 			return ANE_CUT_NOTHING;
 		cut = ANE_CUT_ENGINE;
 	}
 	return cut;
 }
 
+/* Between the DARTs' domain and the coprocessor's. */
+int ane_power_open_gate(struct ane_device *ane)
+{
+	u32 value;
+
+	if (!ane->power.gate)
+		return 0;
+	writel(0, ane->power.gate);
+	return readl_poll_timeout(ane->power.gate, value, !(value & GATE_CLOSED), 100,
+				  GATE_TIMEOUT_US);
+}
+
+void ane_power_close_gate(struct ane_device *ane)
+{
+	if (ane->power.gate && ane_power_progress(&ane->power) == ANE_CUT_ALL)
+		writel(GATE_CLOSED, ane->power.gate);
+}
+
 /*
- * Takes the whole block down, DARTs included, and says how far that went. The
+ * Device links switch an M1's domains, in no set order. These two run while the
+ * DARTs are active. A failure shows in the power words.
+ */
+void ane_power_domains_on(struct ane_device *ane)
+{
+	struct ane_power *power = &ane->power;
+
+	if (!ane->soc->sequenced_power || ane_power_open_gate(ane))
+		return;
+	while (power->domains_held < power->domains->num_pds &&
+	       !pm_runtime_resume_and_get(power->domains->pd_devs[power->domains_held]))
+		power->domains_held++;
+}
+
+void ane_power_domains_off(struct ane_device *ane)
+{
+	struct ane_power *power = &ane->power;
+
+	while (power->domains_held)
+		pm_runtime_put_sync(power->domains->pd_devs[--power->domains_held]);
+	ane_power_close_gate(ane);
+}
+
+/*
+ * Takes the whole block down, DARTs included, and says how far that went. An M1's
  * task manager sits in a parent domain, so nothing less is sure to reset it.
  */
 enum ane_cut ane_power_cut(struct ane_device *ane)

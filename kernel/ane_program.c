@@ -12,8 +12,6 @@
 #include "ane_program.h"
 #include "ane_user.h"
 
-#define ANE_WEIGHT_SLOT 1
-
 bool ane_unsized_allowed(struct ane_device *ane)
 {
 	const unsigned int policy = READ_ONCE(ane_params.allow_unsized);
@@ -23,15 +21,24 @@ bool ane_unsized_allowed(struct ane_device *ane)
 	       ns_capable_noaudit(&init_user_ns, CAP_SYS_RAWIO);
 }
 
+static void ane_program_free(struct ane_code *code)
+{
+	struct ane_program *program = container_of(code, struct ane_program, code);
+
+	for (u32 i = 0; i < program->constant_count; i++)
+		ane_mapping_put(program->constants[i].mapping);
+	ane_block_free(&code->block);
+	atomic_dec(&program->client->ane->program_count);
+	ane_client_put(program->client);
+	kfree(program->abi2);
+	kfree(program);
+}
+
 static void ane_program_release(struct kref *ref)
 {
 	struct ane_program *program = container_of(ref, struct ane_program, ref);
 
-	for (u32 i = 0; i < program->constant_count; i++)
-		ane_mapping_put(program->constants[i].mapping);
-	ane_block_free(&program->block);
-	atomic_dec(&program->client->ane->program_count);
-	kfree(program);
+	ane_engine_remove_code(program->client->ane, &program->code);
 }
 
 void ane_program_put(struct ane_program *program)
@@ -50,17 +57,19 @@ struct ane_program *ane_program_alloc(struct ane_client *client, u32 stream_size
 	if (!program)
 		return ERR_PTR(-ENOMEM);
 	kref_init(&program->ref);
+	kref_get(&client->ref);
 	program->client = client;
+	program->code.release = ane_program_free;
 	atomic_inc(&client->ane->program_count);
 
-	ret = ane_block_alloc(&program->block, client->space, stream_size);
+	ret = ane_block_alloc(&program->code.block, client->space, stream_size);
 	if (ret) {
 		ane_program_put(program);
 		return ERR_PTR(ret);
 	}
-	program->stream.words = program->block.cpu;
-	program->stream.size = stream_size;
-	program->stream.generation = client->ane->soc->generation;
+	program->code.stream.words = program->code.block.cpu;
+	program->code.stream.size = stream_size;
+	program->code.stream.generation = client->ane->soc->generation;
 	return program;
 }
 
@@ -68,21 +77,25 @@ struct ane_program *ane_program_alloc(struct ane_client *client, u32 stream_size
 int ane_program_add_constant(struct ane_program *program, struct ane_binding binding)
 {
 	program->constants[program->constant_count++] = binding;
-	if (program->stream.read_only & BIT_ULL(binding.slot))
+	if (program->code.stream.read_only & BIT_ULL(binding.slot))
 		return -EINVAL;
-	program->stream.read_only |= BIT_ULL(binding.slot);
+	program->code.stream.read_only |= BIT_ULL(binding.slot);
+	if (binding.slot == ANE_WEIGHT_SLOT) {
+		program->code.weights_address = ane_binding_address(&binding);
+		program->code.weights_size = ane_binding_size(&binding);
+	}
 	return 0;
 }
 
 static int ane_program_validate(struct ane_program *program, bool strict)
 {
 	void *scratch __free(kvfree) = kvmalloc(ANE_VALIDATE_SCRATCH, GFP_KERNEL_ACCOUNT);
-	const struct drm_ane_verdict *verdict = &program->footprint.verdict;
+	const struct drm_ane_verdict *verdict = &program->code.footprint.verdict;
 	struct ane_device *ane = program->client->ane;
 
 	if (!scratch)
 		return -ENOMEM;
-	if (ane_validate(&program->stream, &program->footprint, scratch) == DRM_ANE_RULE_NONE)
+	if (!ane_validate(&program->code.stream, &program->code.footprint, scratch))
 		return 0;
 	drm_dbg(&ane->drm, "task %u breaks rule %u at %#x, which holds %#x\n", verdict->task,
 		verdict->rule, verdict->where, verdict->value);
@@ -102,11 +115,20 @@ int ane_program_seal(struct ane_program *program, bool strict)
 		if (!ane_program_fits(program, &program->constants[i]))
 			return -EINVAL;
 	for (u32 slot = 1; slot < DRM_ANE_MAX_SLOTS; slot++)
-		if (program->footprint.slots[slot].flags)
-			program->needed_slots |= BIT_ULL(slot) & ~program->stream.read_only;
+		if (program->code.footprint.slots[slot].flags)
+			program->needed_slots |= BIT_ULL(slot) & ~program->code.stream.read_only;
 	if (program->needed_slots & BIT_ULL(ANE_WEIGHT_SLOT))
 		return -EINVAL;
-	return ane_block_map(&program->block, !ane_params.readonly_programs);
+	return program->client->ane->soc->ops->add_code(program->client->ane, &program->code);
+}
+
+/* Gives it a handle, which on success takes over the caller's reference. */
+int ane_program_publish(struct ane_program *program, u32 *handle)
+{
+	int ret = xa_alloc(&program->client->programs, handle, program,
+			   XA_LIMIT(1, ANE_MAX_PROGRAMS), GFP_KERNEL_ACCOUNT);
+
+	return ret == -EBUSY ? -ENOSPC : ret;
 }
 
 /* Returns a new reference, or NULL. */
@@ -125,6 +147,7 @@ struct ane_program *ane_program_lookup(struct ane_client *client, u32 handle)
 static int ane_program_from_user(struct ane_program *program, struct drm_ane_program_create *args,
 				 struct drm_file *file)
 {
+	struct ane_code *code = &program->code;
 	int ret;
 
 	for (u32 i = 0; i < args->constant_count; i++) {
@@ -137,15 +160,15 @@ static int ane_program_from_user(struct ane_program *program, struct drm_ane_pro
 		if (ret)
 			return ret;
 	}
-	if (copy_from_user(program->stream.words, u64_to_user_ptr(args->stream), args->stream_size))
+	if (copy_from_user(code->stream.words, u64_to_user_ptr(args->stream), args->stream_size))
 		return -EFAULT;
-	program->stream.first_task_size = args->first_task_size;
-	program->stream.task_count = args->task_count;
+	code->stream.first_task_size = args->first_task_size;
+	code->stream.task_count = args->task_count;
 
 	ret = ane_program_seal(program, args->flags & DRM_ANE_PROGRAM_STRICT);
-	args->verdict = program->footprint.verdict;
+	args->verdict = code->footprint.verdict;
 	for (u32 i = 0; !ret && i < args->slot_count; i++)
-		ret = ane_put_element(&program->footprint.slots[i], sizeof(struct drm_ane_slot),
+		ret = ane_put_element(&code->footprint.slots[i], sizeof(struct drm_ane_slot),
 				      args->slots, args->slot_size, i);
 	return ret;
 }
@@ -175,13 +198,11 @@ int ane_ioctl_program_create(struct drm_device *drm, void *data, struct drm_file
 	program = ane_program_alloc(client, args->stream_size, args->constant_count);
 	if (IS_ERR(program))
 		return PTR_ERR(program);
-	ret = ane_program_from_user(program, args, file);
-	if (!ret)
-		ret = xa_alloc(&client->programs, &args->handle, program,
-			       XA_LIMIT(1, ANE_MAX_PROGRAMS), GFP_KERNEL_ACCOUNT);
+	ret = ane_program_from_user(program, args, file) ?:
+	      ane_program_publish(program, &args->handle);
 	if (ret)
 		ane_program_put(program);
-	return ret == -EBUSY ? -ENOSPC : ret;
+	return ret;
 }
 
 int ane_ioctl_program_destroy(struct drm_device *drm, void *data, struct drm_file *file)

@@ -1,32 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * The self-test adds two tensors of 64 channels. Its task holds the values that
- * Apple's compiler gives this operation, which others have checked on an M1.
+ * The self-test adds two tensors. Its task holds the values that others have
+ * checked on silicon: Apple's compiler's on an M1, and on an M2 those of the
+ * program that every driver has run first.
  */
 
 #include <linux/bitops.h>
 #include <linux/slab.h>
 
+#include "ane_code.h"
 #include "ane_device.h"
-#include "ane_params.h"
 #include "ane_selftest.h"
-#include "ane_space.h"
-#include "ane_validate.h"
 #include "ane_validate_regs.h"
 
 #define CHANNELS	64
+#define H14_CHANNELS	512
 #define CHANNEL_STRIDE	64
 #define TENSOR_SIZE	(CHANNELS * CHANNEL_STRIDE)
+#define TENSOR_PITCH	(H14_CHANNELS * CHANNEL_STRIDE)
 #define TIMEOUT_MS	500
 
-enum { SLOT_SUM = 4, SLOT_B, SLOT_A, SLOT_END };
+enum { SLOT_SUM = 4, SLOT_B, SLOT_A };
+enum { H14_SLOT_A = 4, H14_SLOT_SUM, H14_SLOT_B };
+enum { TENSOR_A, TENSOR_B, TENSOR_SUM, TENSOR_COUNT };
 
 struct ane_selftest {
-	struct ane_block code, data;
-	struct ane_stream stream;
+	struct ane_code code;
+	struct ane_block data;
 	struct ane_run run;
+	unsigned int channels;
 	/* Changes from run to run, so that no earlier result can pass. */
 	unsigned int seed;
+};
+
+static const u32 ane_add_h14[] = {
+	0, 0, 0, 0,
+	0x003d0000, 4, 0x2a, 0, 0xfff868, 0, 0, 1,
+	0x00000640, 0x80,
+	/* Shapes */
+	0xb60e0000, 0x10001, H14_CHANNELS, H14_CHANNELS, 0x10001, 1, 4, 0x33, 0,
+	/* Sources */
+	0x00018440, 0xe21, 0xe20, 0xce, 0xce,
+	0x98100447, CHANNEL_STRIDE, CHANNEL_STRIDE, FORMAT_FP16, FORMAT_FP16,
+	/* L2 */
+	0x87ff0141, 0x1500172, 0x10, 0x2020, 0x2000, 0x2000, 0x2040, 0x10, 0x2020, 0x2000, 0x2000,
+	0x50017a, 0x4060,
+	/* The addition, and its destination */
+	0x00000240, 0x80000,
+	0x80480540, 0x1000e31, CHANNEL_STRIDE, 0x1302031,
+	0x00000549, 0xdead, 0x00000549, 0xdead,
+	/* Addresses */
+	0x20008444 | H14_SLOT_A << 23, 0, 0,
+	0x2000844a | H14_SLOT_B << 23, 0, 0,
+	0x20008542 | H14_SLOT_SUM << 23, 0, 0,
 };
 
 static const u32 ane_add_header[] = {
@@ -95,65 +121,109 @@ static u16 ane_fp16(unsigned int value)
 	return (exponent + 15) << 10 | (value << (10 - exponent) & 0x3ff);
 }
 
-static u16 *ane_selftest_element(const struct ane_selftest *test, int slot, int channel)
+static u16 *ane_selftest_element(const struct ane_selftest *test, int tensor, int channel)
 {
-	return test->data.cpu + (slot - SLOT_SUM) * PAGE_SIZE + channel * CHANNEL_STRIDE;
+	return test->data.cpu + tensor * TENSOR_PITCH + channel * CHANNEL_STRIDE;
+}
+
+static unsigned int ane_selftest_addend(int channel)
+{
+	return 3 * (channel % CHANNELS) + 1;
 }
 
 struct ane_run *ane_selftest_prepare(struct ane_selftest *test)
 {
 	test->seed = test->seed % 1000 + 1;
-	for (int c = 0; c < CHANNELS; c++) {
-		*ane_selftest_element(test, SLOT_A, c) = ane_fp16(test->seed + c);
-		*ane_selftest_element(test, SLOT_B, c) = ane_fp16(3 * c + 1);
-		*ane_selftest_element(test, SLOT_SUM, c) = 0;
+	for (int c = 0; c < test->channels; c++) {
+		*ane_selftest_element(test, TENSOR_A, c) = ane_fp16(test->seed + c);
+		*ane_selftest_element(test, TENSOR_B, c) = ane_fp16(ane_selftest_addend(c));
+		*ane_selftest_element(test, TENSOR_SUM, c) = 0;
 	}
 	return &test->run;
 }
 
 bool ane_selftest_passed(const struct ane_selftest *test)
 {
-	for (int c = 0; c < CHANNELS; c++)
-		if (*ane_selftest_element(test, SLOT_SUM, c) != ane_fp16(test->seed + 4 * c + 1))
+	for (int c = 0; c < test->channels; c++)
+		if (*ane_selftest_element(test, TENSOR_SUM, c) !=
+		    ane_fp16(test->seed + c + ane_selftest_addend(c)))
 			return false;
 	return true;
 }
 
-static void ane_selftest_free(void *data)
+static void ane_selftest_free(struct ane_code *code)
+{
+	struct ane_selftest *test = container_of(code, struct ane_selftest, code);
+
+	ane_block_free(&test->data);
+	ane_block_free(&code->block);
+	ane_space_put(test->run.space);
+	kfree(test);
+}
+
+static void ane_selftest_fini(void *data)
 {
 	struct ane_selftest *test = data;
 
-	ane_block_free(&test->data);
-	ane_block_free(&test->code);
-	ane_space_put(test->run.space);
-	kfree(test);
+	ane_engine_remove_code(test->run.space->ane, &test->code);
+}
+
+static void ane_selftest_bind(struct ane_selftest *test, int a, int b, int sum)
+{
+	const int slots[TENSOR_COUNT] = { a, b, sum };
+
+	for (int tensor = 0; tensor < TENSOR_COUNT; tensor++) {
+		const int slot = slots[tensor];
+
+		test->run.slots[slot] = ane_region_address(&test->data.region) +
+					tensor * TENSOR_PITCH;
+		test->run.sizes[slot] = test->channels * CHANNEL_STRIDE;
+		test->code.footprint.slots[slot] = (struct drm_ane_slot){
+			.extent = test->run.sizes[slot],
+			.flags = slot == sum ? DRM_ANE_SLOT_WRITE : DRM_ANE_SLOT_READ,
+		};
+	}
+}
+
+static void ane_selftest_build(struct ane_selftest *test, u32 generation)
+{
+	struct ane_stream *stream = &test->code.stream;
+
+	stream->words = test->code.block.cpu;
+	stream->task_count = 1;
+	test->run.slots[0] = ane_code_address(&test->code);
+	if (generation == 13) {
+		stream->first_task_size = ane_add_encode(stream->words);
+		test->run.slots[1] = test->run.slots[0] + ALIGN(stream->first_task_size, 64);
+		test->channels = CHANNELS;
+		ane_selftest_bind(test, SLOT_A, SLOT_B, SLOT_SUM);
+	} else {
+		memcpy(stream->words, ane_add_h14, sizeof(ane_add_h14));
+		test->code.footprint.used_size = sizeof(ane_add_h14);
+		test->channels = H14_CHANNELS;
+		ane_selftest_bind(test, H14_SLOT_A, H14_SLOT_B, H14_SLOT_SUM);
+	}
 }
 
 /* It lasts until the device is unbound. In empty spaces, all get the same addresses. */
 struct ane_selftest *ane_selftest_create(struct ane_space *space)
 {
 	struct ane_selftest *test = kzalloc(sizeof(*test), GFP_KERNEL);
+	struct ane_device *ane = space->ane;
 	int ret;
 
 	if (!test)
 		return ERR_PTR(-ENOMEM);
+	test->code.release = ane_selftest_free;
 	test->run.space = ane_space_get(space);
-	ret = devm_add_action_or_reset(space->ane->dev, ane_selftest_free, test) ?:
-	      ane_block_alloc(&test->code, space, PAGE_SIZE) ?:
-	      ane_block_alloc(&test->data, space, (SLOT_END - SLOT_SUM) * PAGE_SIZE) ?:
-	      ane_block_map(&test->code, !ane_params.readonly_programs) ?:
-	      ane_block_map(&test->data, true);
+	test->run.code = &test->code;
+	test->run.timeout_ms = TIMEOUT_MS;
+	ret = devm_add_action_or_reset(ane->dev, ane_selftest_fini, test) ?:
+	      ane_block_alloc(&test->code.block, space, PAGE_SIZE) ?:
+	      ane_block_share(&test->data, space, TENSOR_COUNT * TENSOR_PITCH);
 	if (ret)
 		return ERR_PTR(ret);
-
-	test->stream.first_task_size = ane_add_encode(test->code.cpu);
-	test->stream.task_count = 1;
-	test->run.stream = &test->stream;
-	test->run.timeout_ms = TIMEOUT_MS;
-	test->run.slots[0] = ane_region_address(&test->code.region);
-	test->run.slots[1] = test->run.slots[0] + ALIGN(test->stream.first_task_size, 64);
-	for (int slot = SLOT_SUM; slot < SLOT_END; slot++)
-		test->run.slots[slot] = ane_region_address(&test->data.region) +
-					(slot - SLOT_SUM) * PAGE_SIZE;
-	return test;
+	ane_selftest_build(test, ane->soc->generation);
+	ret = ane->soc->ops->add_code(ane, &test->code);
+	return ret ? ERR_PTR(ret) : test;
 }

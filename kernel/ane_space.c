@@ -178,6 +178,16 @@ static bool ane_region_reclaim(const struct ane_region *region)
 	return found;
 }
 
+/* The pages were written through the cache, if only to zero them. */
+static int ane_region_clean_caches(struct ane_device *ane, struct sg_table *sgt)
+{
+	int ret = dma_map_sgtable(ane_importer(&ane->drm), sgt, DMA_TO_DEVICE, 0);
+
+	if (!ret)
+		dma_unmap_sgtable(ane_importer(&ane->drm), sgt, DMA_TO_DEVICE, 0);
+	return ret;
+}
+
 /*
  * @pages ends with the spare page, as the engine overruns buffers by a little.
  * All go in one call, since each call invalidates every DART.
@@ -187,7 +197,7 @@ int ane_region_map(struct ane_region *region, struct page **pages, bool writable
 	struct ane_device *ane = region->space->ane;
 	const size_t size = region->node.size - PAGE_SIZE;
 	const int prot = IOMMU_READ | (writable ? IOMMU_WRITE : 0) |
-			 (ane->soc->coherent ? IOMMU_CACHE : 0);
+			 (ane->coherent ? IOMMU_CACHE : 0);
 	struct sg_table sgt;
 	int attempt = 0;
 	ssize_t ret;
@@ -195,9 +205,13 @@ int ane_region_map(struct ane_region *region, struct page **pages, bool writable
 	ret = sg_alloc_table_from_pages(&sgt, pages, size >> PAGE_SHIFT, 0, size, GFP_KERNEL);
 	if (ret)
 		return ret;
-	do {
-		ret = ane_region_try_map(region, &sgt, prot);
-	} while (ret == -ENOMEM && ++attempt < ANE_MAP_ATTEMPTS && ane_region_reclaim(region));
+	ret = ane->coherent ? 0 : ane_region_clean_caches(ane, &sgt);
+	if (!ret) {
+		do {
+			ret = ane_region_try_map(region, &sgt, prot);
+		} while (ret == -ENOMEM && ++attempt < ANE_MAP_ATTEMPTS &&
+			 ane_region_reclaim(region));
+	}
 	sg_free_table(&sgt);
 	if (ret < 0)
 		return ret;
@@ -241,25 +255,44 @@ int ane_block_alloc(struct ane_block *block, struct ane_space *space, size_t siz
 
 	if (ret)
 		return ret;
-	block->cpu = __vmalloc(PAGE_ALIGN(size) + PAGE_SIZE,
-			       GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+	block->size = PAGE_ALIGN(size);
+	block->memory = __vmalloc(block->size + PAGE_SIZE,
+				  GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+	block->cpu = block->memory;
 	return block->cpu ? 0 : -ENOMEM;
 }
 
-int ane_block_map(struct ane_block *block, bool writable)
+static int ane_block_map_pages(struct ane_block *block, bool writable, bool uncached)
 {
-	const size_t count = (block->region.node.size >> PAGE_SHIFT) - 1;
+	const size_t count = (block->size >> PAGE_SHIFT) + 1;
 	struct page **pages __free(kvfree) = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
 
 	if (!pages)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
-		pages[i] = vmalloc_to_page(block->cpu + i * PAGE_SIZE);
-	return ane_region_map(&block->region, pages, writable);
+		pages[i] = vmalloc_to_page(block->memory + i * PAGE_SIZE);
+	if (uncached)
+		block->cpu = vmap(pages, count, VM_MAP, pgprot_writecombine(PAGE_KERNEL));
+	return block->cpu ? ane_region_map(&block->region, pages, writable) : -ENOMEM;
+}
+
+/* For a block that the CPU has filled, and does not change again. */
+int ane_block_map(struct ane_block *block, bool writable)
+{
+	return ane_block_map_pages(block, writable, false);
+}
+
+/* Allocates and maps a block that both sides go on writing. */
+int ane_block_share(struct ane_block *block, struct ane_space *space, size_t size)
+{
+	return ane_block_alloc(block, space, size) ?:
+	       ane_block_map_pages(block, true, !space->ane->coherent);
 }
 
 void ane_block_free(struct ane_block *block)
 {
 	ane_region_release(&block->region);
-	vfree(block->cpu);
+	if (block->cpu != block->memory)
+		vunmap(block->cpu);
+	vfree(block->memory);
 }

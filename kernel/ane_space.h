@@ -46,11 +46,15 @@ void ane_region_release(struct ane_region *region);
 /* Memory of the driver's own that the engine can reach. */
 struct ane_block {
 	struct ane_region region;
+	size_t size;
+	void *memory;
+	/* That memory, or an uncached view of it. */
 	void *cpu;
 };
 
 int ane_block_alloc(struct ane_block *block, struct ane_space *space, size_t size);
 int ane_block_map(struct ane_block *block, bool writable);
+int ane_block_share(struct ane_block *block, struct ane_space *space, size_t size);
 void ane_block_free(struct ane_block *block);
 
 #endif

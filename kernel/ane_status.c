@@ -23,7 +23,7 @@ int ane_ioctl_query(struct drm_device *drm, void *data, struct drm_file *file)
 		.generation = ane->soc->generation,
 		.flags = (ane->isolated ? DRM_ANE_DEVICE_ISOLATED : 0) |
 			 (ane_unsized_allowed(ane) ? DRM_ANE_DEVICE_UNSIZED_ALLOWED : 0) |
-			 (ane->soc->coherent ? DRM_ANE_DEVICE_CACHED : 0) |
+			 (ane->coherent ? DRM_ANE_DEVICE_CACHED : 0) |
 			 (READ_ONCE(ane->engine.wedged) ? DRM_ANE_DEVICE_WEDGED : 0),
 		.slot_count = ane->soc->slot_count,
 		.max_tasks = ANE_MAX_TASKS,
@@ -77,8 +77,7 @@ static ssize_t reset_store(struct device *dev, struct device_attribute *attr, co
 {
 	struct ane_device *ane = dev_get_drvdata(dev);
 
-	ane_engine_reset(ane);
-	return READ_ONCE(ane->engine.wedged) ? -EIO : count;
+	return READ_ONCE(ane->engine.wedged) ? ane_engine_reset(ane) ?: count : count;
 }
 static DEVICE_ATTR_WO(reset);
 
@@ -142,4 +141,6 @@ static int ane_state_show(struct seq_file *m, void *unused)
 void ane_debugfs_init(struct ane_device *ane)
 {
 	drm_debugfs_add_file(&ane->drm, "state", ane_state_show, NULL);
+	if (ane->soc->ops->debugfs_init)
+		ane->soc->ops->debugfs_init(ane);
 }

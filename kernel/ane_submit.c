@@ -57,8 +57,8 @@ static bool ane_binding_is_written(const struct ane_job *job, const struct ane_b
 	const struct ane_program *program = job->program;
 
 	if (ane_program_is_sized(program))
-		return program->footprint.slots[binding->slot].flags & DRM_ANE_SLOT_WRITE;
-	return !(program->stream.read_only & BIT_ULL(binding->slot));
+		return program->code.footprint.slots[binding->slot].flags & DRM_ANE_SLOT_WRITE;
+	return !(program->code.stream.read_only & BIT_ULL(binding->slot));
 }
 
 static int ane_submit_lock_buffers(struct ane_submission *submit, struct drm_exec *exec)
@@ -157,8 +157,8 @@ static int ane_submit_implicit_fences(struct ane_job *job, const struct ane_bind
 /* For DRM_ANE_SLOT_INPUT, finds the producers. For DRM_ANE_SLOT_WRITE, becomes one. */
 static int ane_submit_track(struct ane_job *job, const struct ane_binding *binding, u32 role)
 {
-	const struct drm_ane_slot *slot = &job->program->footprint.slots[binding->slot];
-	struct ane_span span = job->program->footprint.writes[binding->slot];
+	const struct drm_ane_slot *slot = &job->program->code.footprint.slots[binding->slot];
+	struct ane_span span = job->program->code.footprint.writes[binding->slot];
 	struct ane_buffer *buffer = binding->mapping->buffer;
 	u64 start, end;
 	int ret = 0;

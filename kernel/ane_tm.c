@@ -7,24 +7,20 @@
  */
 
 #include <linux/bitfield.h>
-#include <linux/delay.h>
 #include <linux/io.h>
 #include <linux/platform_device.h>
 
+#include "ane_code.h"
 #include "ane_device.h"
 #include "ane_params.h"
+#include "ane_poll.h"
 #include "ane_tm_regs.h"
-#include "ane_validate.h"
 
 #define TM_QUEUE		4
 /* A FIFO is known to hold this many events. What it does with more is not known. */
 #define TM_FIFO_KNOWN_DEPTH	84
 /* Events read in one pass. Any others are left for the next. */
 #define TM_DRAIN_LIMIT		4096
-/* A sleep between polls lasts this fraction of the job so far, within limits. */
-#define TM_SLEEP_FRACTION	16
-#define TM_SLEEP_MIN_US		10
-#define TM_SLEEP_MAX_US		1000
 
 static const u8 ane_tm_priorities[TQ_COUNT] = { 1, 2, 3, 4, 5, 6, 0x1e, 0x1f };
 
@@ -134,7 +130,8 @@ static int ane_tm_start(struct ane_device *ane, bool after_failure)
 
 static int ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 {
-	const u32 size = FIELD_PREP(TM_FIRST_WORDS, run->stream->first_task_size / 4 - 1);
+	const struct ane_stream *stream = &run->code->stream;
+	const u32 size = FIELD_PREP(TM_FIRST_WORDS, stream->first_task_size / 4 - 1);
 	int ret;
 
 	/* Bases and id go to slot A, but size and address to slot B: that is what has run. */
@@ -153,7 +150,7 @@ static int ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 	/* The buffers must reach memory before the doorbell rings. */
 	wmb();
 	tm_write(ane, TM_LAUNCH_ADDR, run->slots[0]);
-	tm_write(ane, TM_LAUNCH_INFO, size | FIELD_PREP(TM_TASK_COUNT, run->stream->task_count));
+	tm_write(ane, TM_LAUNCH_INFO, size | FIELD_PREP(TM_TASK_COUNT, stream->task_count));
 	tm_write(ane, TM_DOORBELL,
 		 FIELD_PREP(TM_DOORBELL_QUEUE, TM_QUEUE) | ane_tm_priorities[TM_QUEUE]);
 	return 0;
@@ -169,24 +166,12 @@ static bool ane_tm_finished(struct ane_device *ane, const struct ane_tm_events *
 	       tm_read(ane, TM_STATUS) & TM_STATUS_IDLE;
 }
 
-/* The smallest job takes about 40 us, which is less than a sleep is worth. */
-static void ane_tm_pause(s64 elapsed_us)
-{
-	const unsigned long sleep_us = clamp_t(s64, elapsed_us / TM_SLEEP_FRACTION,
-					       TM_SLEEP_MIN_US, TM_SLEEP_MAX_US);
-
-	if (elapsed_us < READ_ONCE(ane_params.spin_us))
-		udelay(1);
-	else
-		usleep_range(sleep_us, sleep_us + sleep_us / 4);
-}
-
 static int ane_tm_poll(struct ane_device *ane, struct ane_run *run)
 {
 	struct ane_tm_events events = {
 		.finish = FIELD_PREP(TM_EVENT_CODE, TM_EVENT_FINISHED) |
 			  FIELD_PREP(TM_EVENT_NETWORK, ANE_NETWORK_ID) |
-			  FIELD_PREP(TM_EVENT_TASK, run->stream->task_count - 1),
+			  FIELD_PREP(TM_EVENT_TASK, run->code->stream.task_count - 1),
 	};
 	const ktime_t start = ktime_get();
 
@@ -203,7 +188,7 @@ static int ane_tm_poll(struct ane_device *ane, struct ane_run *run)
 		}
 		if (elapsed_us > (s64)run->timeout_ms * USEC_PER_MSEC)
 			return -ETIMEDOUT;
-		ane_tm_pause(elapsed_us);
+		ane_poll_pause(elapsed_us);
 	}
 }
 
@@ -228,7 +213,12 @@ static int ane_tm_run(struct ane_device *ane, struct ane_run *run)
 	return 0;
 }
 
-static void ane_tm_snapshot(struct ane_device *ane, struct ane_dump *dump)
+static int ane_tm_add_code(struct ane_device *ane, struct ane_code *code)
+{
+	return ane_block_map(&code->block, !ane_params.readonly_programs);
+}
+
+static void ane_tm_snapshot(struct ane_device *ane)
 {
 	static const struct ane_dump_register regs[] = {
 		{ "ENABLE", TM_ENABLE },
@@ -241,16 +231,13 @@ static void ane_tm_snapshot(struct ane_device *ane, struct ane_dump *dump)
 		{ "DIAG3", TM_DIAG3 },
 	};
 
-	static_assert(ARRAY_SIZE(regs) <= ANE_DUMP_MAX_REGISTERS);
-	for (size_t i = 0; i < ARRAY_SIZE(regs) && !ane_darts_faulted(ane); i++) {
-		dump->registers[i] = regs[i];
-		dump->registers[i].value = tm_read(ane, regs[i].offset);
-		dump->register_count++;
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(regs) && !ane_darts_faulted(ane); i++)
+		ane_dump_register(ane, &regs[i]);
 }
 
 const struct ane_engine_ops ane_tm_ops = {
 	.init = ane_tm_init,
+	.add_code = ane_tm_add_code,
 	.start = ane_tm_start,
 	.run = ane_tm_run,
 	.snapshot = ane_tm_snapshot,

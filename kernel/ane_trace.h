@@ -23,7 +23,7 @@ DECLARE_EVENT_CLASS(ane_job,
 				   __entry->id = job->id;
 				   __entry->context = job->fence->context;
 				   __entry->seqno = job->fence->seqno;
-				   __entry->tasks = job->program->stream.task_count;
+				   __entry->tasks = job->program->code.stream.task_count;
 				   __entry->status = job->result.status;),
 		    TP_printk("client=%llu id=%llu fence=%llu:%llu tasks=%u status=%d",
 			      __entry->client, __entry->id, __entry->context, __entry->seqno,

@@ -667,6 +667,13 @@ static int h14_port(int reg)
 	       reg == R_WEIGHT_BASE ? WEIGHTS : -1;
 }
 
+/* The firmware fills only the slots that it is told of. */
+static void h14_use_side_channel(struct validator *v, __u32 slot, __u32 address, __u32 offset)
+{
+	report(v, DRM_ANE_RULE_UNSIZED, address, offset);
+	v->out->slots[slot].flags |= DRM_ANE_SLOT_READ | DRM_ANE_SLOT_INPUT;
+}
+
 static void h14_set_base(struct validator *v, __u32 record, const __u32 *values)
 {
 	const __u32 address = 4 * bits(record, 14, 0), slot = bits(record, 28, 23);
@@ -676,12 +683,12 @@ static void h14_set_base(struct validator *v, __u32 record, const __u32 *values)
 		report(v, DRM_ANE_RULE_EXTENT, address, values[1] ? values[1] : values[0]);
 	else if (slot >= ANE_H14_SLOTS)
 		report(v, DRM_ANE_RULE_SLOT, address, slot);
-	else if (reg == R_UNKNOWN_ADDRESS)
-		report(v, DRM_ANE_RULE_UNSIZED, address, values[0]);
-	else if (h14_port(reg) < 0)
+	else if (h14_port(reg) >= 0)
+		v->slots[h14_port(reg)] = slot;
+	else if (reg != R_UNKNOWN_ADDRESS)
 		report(v, DRM_ANE_RULE_REGISTER, address, values[0]);
 	else
-		v->slots[h14_port(reg)] = slot;
+		h14_use_side_channel(v, slot, address, values[0]);
 }
 
 static void h14_parse(struct validator *v, const __u32 *task, __u32 words)

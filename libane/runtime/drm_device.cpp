@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "libane/runtime/drm_device.hpp"
 
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 #include <xf86drm.h>
 
@@ -215,12 +218,20 @@ class DrmDevice final : public Device {
   [[noreturn]] void refuse_jobs(int error) const {
     if (error == EBUSY) throw queue_full(info_);
     if (error == EACCES) throw needs_nice();
-    if (error == EIO) {
-      throw Error(ErrorCode::kDeviceFailed,
-                  "the engine could not be recovered and takes no jobs; see the kernel's log, then "
-                  "reload the ane module or reboot");
-    }
+    if (error == EIO) throw wedged();
     throw system_error(error, "cannot submit the job");
+  }
+
+  Error wedged() const {
+    struct stat status = {};
+    fstat(node_.get(), &status);
+    const std::string device =
+        fmt::format("/sys/dev/char/{}:{}/device", major(status.st_rdev), minor(status.st_rdev));
+    std::string reason = read_small_file(device + "/wedge_reason");
+    reason = reason.substr(0, reason.find('\n'));
+    return {ErrorCode::kDeviceFailed,
+            fmt::format("the engine takes no jobs: {}\nTo try again: echo 1 | sudo tee {}/reset",
+                        reason.empty() ? "see the kernel's log" : reason, device)};
   }
 
   UniqueFd node_;

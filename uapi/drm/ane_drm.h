@@ -161,7 +161,8 @@ struct drm_ane_buffer_mmap_offset {
  *
  * BEGIN waits for the buffer's writers and, to write, for its readers too. END
  * with DRM_ANE_ACCESS_WRITE declares the range good again after a failed job;
- * see &struct drm_ane_job.
+ * see &struct drm_ane_job. An imported buffer needs DMA_BUF_IOCTL_SYNC as well,
+ * since its exporter may cache it.
  */
 struct drm_ane_buffer_access {
 	__u32 handle;

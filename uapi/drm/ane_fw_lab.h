@@ -16,6 +16,7 @@ extern "C" {
  *
  * The ioctls need CAP_SYS_RAWIO (else EPERM). All but FW_RESTART also need the
  * module's fw_raw parameter (else EACCES), and setting that taints the kernel.
+ * It also keeps a firmware that has been started from being stopped when idle.
  *
  * Three files in the device's debugfs directory only watch:
  *
