@@ -106,6 +106,9 @@ static bool ane_engine_power_off(struct ane_device *ane)
 	if (cut != ANE_CUT_NOTHING && ane->engine.spent) {
 		ane->soc->ops->powered_off(ane);
 		ane->engine.spent = false;
+		if (ane->engine.pinned_job)
+			ane_job_unpin_memory(ane->engine.pinned_job);
+		ane->engine.pinned_job = NULL;
 	}
 	ane->engine.started = false;
 	ane->engine.after_failure = true;
@@ -282,6 +285,10 @@ static int ane_engine_run_job(struct ane_device *ane, struct ane_job *job)
 		ane_darts_clear_fault(ane);
 	else
 		ane_engine_recover(ane, false);
+	if (ane->engine.stuck && ane->engine.spent) {
+		ane_job_pin_memory(job);
+		ane->engine.pinned_job = job;
+	}
 	return ret == -EAGAIN ? -EIO : ret;
 }
 

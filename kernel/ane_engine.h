@@ -86,6 +86,8 @@ struct ane_engine {
 	/* It may still be running, or a DART holds a fault: a DART must not be set up. */
 	bool stuck;
 	bool pins_module;
+	/* The failed job whose buffers a firmware that kept its power may still use. */
+	struct ane_job *pinned_job;
 	struct ratelimit_state log_limit;
 
 	/* Why the engine takes no jobs, or NULL. */

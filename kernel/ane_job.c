@@ -146,7 +146,30 @@ void ane_job_note_fault(struct ane_job *job, u64 address)
 			      ane_binding_address(&job->bindings[i]));
 }
 
-/* The engine must have no more access to the job's memory. */
+/* Keeps its buffers mapped beyond its end, for a firmware that cannot be stopped. */
+void ane_job_pin_memory(struct ane_job *job)
+{
+	kref_get(&job->ref);
+	for (u32 i = 0; i < job->binding_count; i++)
+		kref_get(&job->bindings[i].mapping->ref);
+}
+
+static void ane_job_unpin_work(struct work_struct *work)
+{
+	struct ane_job *job = container_of(work, struct ane_job, unpin);
+
+	for (u32 i = 0; i < job->binding_count; i++)
+		ane_mapping_put(job->bindings[i].mapping);
+	ane_job_put(job);
+}
+
+void ane_job_unpin_memory(struct ane_job *job)
+{
+	INIT_WORK(&job->unpin, ane_job_unpin_work);
+	queue_work(ane_cleanup_wq, &job->unpin);
+}
+
+/* The engine must have no more access to the job's memory, or that must be pinned. */
 void ane_job_end(struct ane_job *job, int status)
 {
 	struct ane_client *client = job->client;

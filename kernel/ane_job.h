@@ -32,6 +32,8 @@ struct ane_job {
 	bool dispatched;
 	bool has_dump;
 
+	struct work_struct unpin;
+
 	/* The rest is let go of when the job ends, by this work. */
 	struct work_struct cleanup;
 	struct ane_program *program;
@@ -52,6 +54,8 @@ void ane_job_put(struct ane_job *job);
 
 bool ane_job_producer_failed(const struct ane_job *job);
 void ane_job_note_fault(struct ane_job *job, u64 address);
+void ane_job_pin_memory(struct ane_job *job);
+void ane_job_unpin_memory(struct ane_job *job);
 void ane_job_end(struct ane_job *job, int status);
 
 int ane_ioctl_job_wait(struct drm_device *drm, void *data, struct drm_file *file);
