@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 subdir('isa')
 subdir('format')
+subdir('compiler')
 subdir('emulator')
 subdir('runtime')

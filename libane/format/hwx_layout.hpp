@@ -22,6 +22,7 @@ enum CommandType : std::uint32_t {
   kThread = 0x04,
   kComment = 0x08,
   kSegment = 0x19,
+  kLogicalPort = 0x414E4501,  // ours
 };
 
 inline constexpr std::uint32_t kPortFlavor = 3;
@@ -80,6 +81,15 @@ struct PortCommand {
   std::uint64_t batch_size;
   std::uint32_t interleave, symbol_name, size, unknown3;
 };
+
+// Follows its procedure's command, and is followed by `rank` 64-bit extents. Later fields may come
+// after those; the version changes only if an older reader would misread the file.
+struct LogicalPortCommand {
+  Command command;
+  std::uint32_t version, slot, element_type, rank;
+};
+inline constexpr std::uint32_t kLogicalPortVersion = 1;
+inline constexpr std::uint32_t kMaxLogicalRank = 32;
 
 static_assert(sizeof(Header) == 32 && sizeof(Segment) == 72 && sizeof(Section) == 80 &&
               sizeof(Symbol) == 16 && sizeof(PortCommand) == 0x88);

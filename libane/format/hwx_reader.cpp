@@ -116,6 +116,9 @@ class HwxReader {
     if (procedures_.empty()) malformed("it has no procedure for its engine's generation");
     read_symbols();
     for (const Bytes command : procedures_) program_.procedures.push_back(read_procedure(command));
+    for (const auto& [procedure, command] : logical_ports_) {
+      read_logical_port(program_.procedures[procedure], command);
+    }
     return std::move(program_);
   }
 
@@ -141,6 +144,10 @@ class HwxReader {
     if (type == hwx::kComment) {
       const Bytes text = command.subspan(sizeof(hwx::Command));
       program_.compiler = up_to_nul(text.data(), std::min(text.size(), kMaxCommentLength));
+    }
+    if (type == hwx::kLogicalPort) {
+      if (procedures_.empty()) malformed("a model's shape comes before any procedure");
+      logical_ports_.emplace_back(procedures_.size() - 1, command);
     }
     if (type != hwx::kThread) return;
     const std::uint32_t flavor = load<hwx::Thread>(command, 0).flavor;
@@ -242,6 +249,34 @@ class HwxReader {
     malformed(fmt::format("the port in slot {} has no shape", port.slot));
   }
 
+  static void read_logical_port(Procedure& procedure, Bytes bytes) {
+    const auto version = load<std::uint32_t>(bytes, sizeof(hwx::Command));
+    if (version != hwx::kLogicalPortVersion) {
+      throw Error(
+          ErrorCode::kUnsupported,
+          fmt::format("the program has format version {}, and this libane reads version {}; "
+                      "compile the model again",
+                      version, hwx::kLogicalPortVersion));
+    }
+    const auto command = load<hwx::LogicalPortCommand>(bytes, 0);
+    const auto port = std::find_if(procedure.ports.begin(), procedure.ports.end(),
+                                   [&](const Port& each) { return each.slot == command.slot; });
+    if (port == procedure.ports.end() || command.rank > hwx::kMaxLogicalRank) {
+      malformed("a model's shape belongs to no port, or has too many axes");
+    }
+    LogicalTensor tensor{{}, static_cast<ElementType>(command.element_type)};
+    std::uint64_t left = port->shape.elements();
+    for (std::size_t axis = 0; axis < command.rank; ++axis) {
+      const auto extent = load<std::int64_t>(bytes, sizeof command + 8 * axis);
+      left = extent > 0 && left % extent == 0 ? left / extent : 0;
+      tensor.dims.push_back(extent);
+    }
+    if (left != 1) {
+      malformed(fmt::format("the model's shape for slot {} does not fit the port", port->slot));
+    }
+    port->logical = std::move(tensor);
+  }
+
   void bind_slot(Procedure& procedure, unsigned slot, std::uint64_t address) const {
     const Region& region = region_at(address, slot);
     if (region.kind == Region::Kind::kData) {
@@ -307,6 +342,7 @@ class HwxReader {
   std::vector<Region> regions_;
   std::vector<Bytes> procedures_;
   std::vector<Bytes> port_commands_;
+  std::vector<std::pair<std::size_t, Bytes>> logical_ports_;  // with their procedures
   hwx::SymbolTable symbol_table_{};
   std::map<std::uint64_t, std::optional<std::string_view>> port_names_;  // by address
   std::multimap<std::string_view, std::string_view> shapes_;             // by name

@@ -235,6 +235,21 @@ class HwxWriter {
       store<std::uint32_t>(command, 0x844, 0xFFFF);
     }
     add_command(hwx::kThread, std::move(command));
+    for (const Port& port : procedure.ports) {
+      if (port.logical) add_logical_port(port.slot, *port.logical);
+    }
+  }
+
+  void add_logical_port(unsigned slot, const LogicalTensor& tensor) {
+    Buffer command;
+    store(command, 0,
+          hwx::LogicalPortCommand{{},
+                                  hwx::kLogicalPortVersion,
+                                  slot,
+                                  static_cast<std::uint32_t>(tensor.type),
+                                  static_cast<std::uint32_t>(tensor.dims.size())});
+    for (const std::int64_t extent : tensor.dims) store(command, command.size(), extent);
+    add_command(hwx::kLogicalPort, std::move(command));
   }
 
   void build_commands() {

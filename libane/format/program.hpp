@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,14 @@ std::string_view element_type_name(ElementType type);
 // In bytes; 0 for packed and unknown types.
 unsigned element_size(ElementType type);
 
+// What a port is in the model that it was compiled from: the same elements in the same order.
+struct LogicalTensor {
+  std::vector<std::int64_t> dims;  // empty for a scalar
+  ElementType type = ElementType::kFloat32;
+
+  bool operator==(const LogicalTensor&) const = default;
+};
+
 struct Port {
   std::string name;  // any bytes but NUL; ANEC has none, so there it is "in0", "out0", ...
   unsigned slot = 0;
@@ -35,7 +44,8 @@ struct Port {
   isa::Shape shape;
   isa::Strides strides;
   ElementType element_type = ElementType::kFloat16;
-  std::uint64_t buffer_size = 0;  // to allocate; holds the whole tensor
+  std::uint64_t buffer_size = 0;           // to allocate; holds the whole tensor
+  std::optional<LogicalTensor> logical{};  // only in HWX files from our compiler
 
   bool operator==(const Port&) const = default;
 };
