@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Runs programs on the Apple Neural Engine."""
