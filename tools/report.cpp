@@ -3,15 +3,31 @@
 
 #include <fmt/core.h>
 #include <json/writer.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 
 #include "libane/runtime/system.hpp"
 #include "libane/runtime/text.hpp"
 
 namespace ane::tools {
 namespace {
+
+constexpr std::int64_t kRedrawNs = 200'000'000;
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool is_terminal(int fd) { return isatty(fd) != 0 && variable("TERM") != "dumb"; }
+
+std::string styled_for(int fd, Style style, std::string_view text) {
+  if (!is_terminal(fd) || !variable("NO_COLOR").empty()) return std::string(text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(style), text);
+}
 
 void report(std::string text, std::string_view message) {
   while (!message.empty()) {
@@ -49,9 +65,37 @@ std::string json_line(const Json::Value& value) { return serialize(value, ""); }
 
 void report_progress(std::string_view message) { report("ane: ", message); }
 
-void report_warning(std::string_view message) { report("ane: warning: ", message); }
+void report_warning(std::string_view message) {
+  report("ane: " + styled_for(STDERR_FILENO, Style::kYellow, "warning:") + ' ', message);
+}
 
-void report_error(std::string_view message) { report("ane: ", message); }
+void report_error(std::string_view message) {
+  report(styled_for(STDERR_FILENO, Style::kRed, "ane:") + ' ', message);
+}
+
+std::string styled(Style style, std::string_view text) {
+  return styled_for(STDOUT_FILENO, style, text);
+}
+
+ProgressBar::ProgressBar(std::string_view label, std::uint64_t total)
+    : label_(label),
+      total_(total),
+      next_ns_(is_terminal(STDERR_FILENO) && total != 0 ? runtime::now() + kRedrawNs
+                                                        : runtime::kNever) {}
+
+ProgressBar::~ProgressBar() {
+  if (drawn_) std::fputs("\r\x1b[K", stderr);
+}
+
+void ProgressBar::show(std::uint64_t done) {
+  constexpr std::uint64_t kWidth = 30;
+  if (runtime::now() < next_ns_) return;
+  next_ns_ = runtime::now() + kRedrawNs;
+  drawn_ = true;
+  const std::string filled(std::min(done, total_) * kWidth / total_, '#');
+  std::fputs(fmt::format("\r{} [{:<{}}] {}/{}", label_, filled, kWidth, done, total_).c_str(),
+             stderr);
+}
 
 Json::Value json_text(std::string_view text) { return runtime::valid_utf8(text); }
 
