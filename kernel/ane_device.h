@@ -3,6 +3,7 @@
 #define ANE_DEVICE_H
 
 #include <linux/dma-mapping.h>
+#include <linux/mod_devicetable.h>
 #include <linux/rwsem.h>
 
 #include <drm/drm_device.h>

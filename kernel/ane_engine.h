@@ -101,18 +101,28 @@ struct ane_engine {
 	u64 running_since, busy_ns, job_count;
 };
 
+/* ane_worker.c */
 int ane_engine_init(struct ane_device *ane);
 void ane_engine_test(struct ane_device *ane);
 void ane_engine_queue(struct ane_job *job);
 int ane_engine_call(struct ane_device *ane, int (*function)(struct ane_device *, void *),
 		    void *data);
-int ane_engine_wake(struct ane_device *ane);
 int ane_engine_reset(struct ane_device *ane);
 void ane_engine_request_restart(struct ane_device *ane);
-void ane_engine_remove_code(struct ane_device *ane, struct ane_code *code);
-void ane_engine_stop(struct ane_device *ane);
 int ane_engine_suspend(struct ane_device *ane);
 void ane_engine_resume(struct ane_device *ane);
+
+/* ane_engine.c */
+void ane_engine_stop(struct ane_device *ane);
+void ane_engine_remove_code(struct ane_device *ane, struct ane_code *code);
 void ane_engine_totals(struct ane_device *ane, u64 *busy_ns, u64 *job_count);
+
+/* The same, but only for the worker. */
+void ane_engine_first_test(struct ane_device *ane);
+int ane_engine_run_job(struct ane_device *ane, struct ane_job *job);
+int ane_engine_wake(struct ane_device *ane);
+void ane_engine_recover(struct ane_device *ane, bool requested);
+bool ane_engine_power_off(struct ane_device *ane);
+void ane_engine_idle(struct ane_device *ane);
 
 #endif

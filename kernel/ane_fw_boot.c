@@ -254,7 +254,7 @@ static const char *ane_fw_handshake(struct ane_fw *fw)
 	if (!ane_fw_scratch_becomes(fw, 3, 0))
 		return "it did not start its rings";
 
-	ane_fw_trace(fw, ANE_FW_RECORD_BOOT, (u64[3]){ fw->ane->soc->id, fw->entry }, fw->command,
+	ane_fw_trace(fw, ANE_FW_RECORD_BOOT, (u64[3]) { fw->ane->soc->id, fw->entry }, fw->command,
 		     size);
 	return NULL;
 }
@@ -315,7 +315,7 @@ void ane_fw_halt(struct ane_fw *fw)
 	if (read_poll_timeout(fw_read, status, status & FW_CPU_STOPPED, 500, FW_STOP_US, false, fw,
 			      FW_CPU_STATUS))
 		orderly = false;
-	ane_fw_trace(fw, ANE_FW_RECORD_STOP, (u64[3]){ !orderly }, NULL, 0);
+	ane_fw_trace(fw, ANE_FW_RECORD_STOP, (u64[3]) { !orderly }, NULL, 0);
 
 	fw->needs_halt = false;
 	fw->state = orderly ? ANE_FW_OFF : ANE_FW_BROKEN;

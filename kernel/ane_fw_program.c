@@ -146,7 +146,7 @@ static void ane_fw_trace_sections(struct ane_fw *fw, const struct ane_fw_program
 
 		if (section->size)
 			ane_fw_trace(fw, ANE_FW_RECORD_SECTION,
-				     (u64[3]){ section->address, section->size, id },
+				     (u64[3]) { section->address, section->size, id },
 				     program->contents[id], whole ? section->size : 0);
 	}
 }

@@ -82,7 +82,7 @@ static int ane_fw_add_channel(struct ane_fw *fw, const struct ane_fw_table_entry
 
 	/* A zeroed slot is a command at address 0, which halts the firmware. */
 	for (u32 i = 0; entry->type == TYPE_HOST_SENDS && i < entry->slot_count; i++)
-		memcpy(ring + i * SLOT_SIZE, (u64[3]){ SLOT_IDLE }, 3 * sizeof(u64));
+		memcpy(ring + i * SLOT_SIZE, (u64[3]) { SLOT_IDLE }, 3 * sizeof(u64));
 
 	for (int id = 0; id < ANE_FW_CHANNEL_COUNT; id++)
 		if (!strncmp(entry->name, ane_fw_channel_names[id].name, sizeof(entry->name)) &&
@@ -244,7 +244,7 @@ static int ane_fw_serve_log(struct ane_fw *fw, u64 words[3])
 	const void *text = ane_fw_find(fw, words[0] & ~LOG_FLAGS, size);
 
 	ane_fw_trace(fw, ANE_FW_RECORD_LOG, words, text, text ? size : 0);
-	memcpy(words, (u64[3]){ SLOT_IDLE }, 3 * sizeof(u64));
+	memcpy(words, (u64[3]) { SLOT_IDLE }, 3 * sizeof(u64));
 	return 0;
 }
 

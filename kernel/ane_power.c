@@ -252,6 +252,9 @@ enum ane_cut ane_power_cut(struct ane_device *ane)
 	lockdep_assert_held_write(&ane->darts.gate);
 	if (forbidden)
 		pm_runtime_allow(ane->dev);
+	/* A domain that once refused to go off is asked again only when a user leaves it. */
+	if (ane->soc->sequenced_power && ane_power_progress(&ane->power) != ANE_CUT_ALL)
+		ane_power_get(ane);
 	ane_power_put(ane);
 	for (;;) {
 		late = time_after(jiffies, deadline);
