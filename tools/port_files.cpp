@@ -5,11 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "libane/format/npy.hpp"
 #include "libane/runtime/program.hpp"
-#include "libane/runtime/tensor.hpp"
 #include "libane/runtime/text.hpp"
 #include "tools/report.hpp"
 
@@ -91,16 +89,15 @@ std::span<const std::uint64_t> without_leading_ones(std::span<const std::uint64_
 }
 
 void check_shape(const format::NpyArray& array, const Port& port) {
-  const std::array<std::uint64_t, 4> shape = {port.shape.n, port.shape.c, port.shape.h,
-                                              port.shape.w};
+  const std::vector<std::uint64_t> shape = file_shape(port);
   const auto given = without_leading_ones(array.shape), wanted = without_leading_ones(shape);
   if (std::equal(given.begin(), given.end(), wanted.begin(), wanted.end())) return;
   refuse(fmt::format("it has shape {}, but input {} has shape {}{}",
                      format::npy_shape_text(array.shape), quote(port.name),
-                     runtime::shape_text(port.shape),
-                     array.elements() == port.shape.elements()
-                         ? "; reshape or transpose it to that order (N, C, H, W)"
-                         : ""));
+                     format::npy_shape_text(shape),
+                     array.elements() != port.shape.elements() ? ""
+                     : port.logical ? "; reshape or transpose it to that order"
+                                    : "; reshape or transpose it to that order (N, C, H, W)"));
 }
 
 format::SharedBytes raw_tensor(const format::SharedBytes& file, const Port& port) {
@@ -114,7 +111,7 @@ format::SharedBytes raw_tensor(const format::SharedBytes& file, const Port& port
       fmt::format("it is not a .npy file, and has {} where raw {} for input {} of shape {} "
                   "has {}",
                   count_of(file.size(), "byte"), format::element_type_name(port.element_type),
-                  quote(port.name), runtime::shape_text(port.shape), size));
+                  quote(port.name), format::npy_shape_text(file_shape(port)), size));
 }
 
 format::SharedBytes npy_tensor(const format::SharedBytes& file, const std::string& path,
@@ -160,20 +157,38 @@ std::vector<std::string> assign_files(const format::Procedure& procedure, Direct
   }
 }
 
+std::vector<std::uint64_t> file_shape(const Port& port) {
+  if (port.logical) return {port.logical->dims.begin(), port.logical->dims.end()};
+  return {port.shape.n, port.shape.c, port.shape.h, port.shape.w};
+}
+
+format::ElementType file_type(const Port& port) {
+  return port.logical ? port.logical->type : port.element_type;
+}
+
 std::string expected_ports(const format::Procedure& procedure) {
-  std::string text = "\nThe program expects, in this order:";
+  return "\nThe program expects, in this order:" + port_lines(procedure);
+}
+
+std::string port_lines(const format::Procedure& procedure) {
+  std::string text;
   for (const auto& ports : {procedure.inputs(), procedure.outputs()}) {
     for (const Port& port : ports) {
-      text += fmt::format("\n  {:<6} {} {} {}", noun(port.direction), quote(port.name),
-                          format::element_type_name(port.element_type),
-                          runtime::shape_text(port.shape));
+      text += fmt::format("\n  {:<6} {}", noun(port.direction), quote(port.name));
+      if (port.buffer_size == 0) continue;  // of a model that is not compiled yet
+      text += fmt::format(" {} {}", format::element_type_name(file_type(port)),
+                          format::npy_shape_text(file_shape(port)));
     }
   }
   return text;
 }
 
-format::SharedBytes read_input(const std::string& path, const Port& port) {
-  const format::SharedBytes file = runtime::FileBytes(path == "-" ? "/dev/stdin" : path).bytes();
+format::SharedBytes read_file(const std::string& path) {
+  return runtime::FileBytes(path == "-" ? "/dev/stdin" : path).bytes();
+}
+
+format::SharedBytes input_tensor(const format::SharedBytes& file, const std::string& path,
+                                 const Port& port) {
   try {
     return format::is_npy(file.span()) ? npy_tensor(file, path, port) : raw_tensor(file, port);
   } catch (const Error& error) {

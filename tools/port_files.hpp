@@ -21,10 +21,19 @@ std::vector<std::string> assign_files(const format::Procedure& procedure,
                                       format::Direction direction,
                                       std::span<const std::string> words);
 
+// The model's shape and type, if the program came from one, and otherwise the engine's.
+std::vector<std::uint64_t> file_shape(const format::Port& port);
+format::ElementType file_type(const format::Port& port);
+
+// A line for each port, each after a line end.
+std::string port_lines(const format::Procedure& procedure);
 // Lines to end an error with, which list the ports.
 std::string expected_ports(const format::Procedure& procedure);
 
-// A .npy file or raw elements, as a dense tensor of the port's type. "-" is standard input.
-format::SharedBytes read_input(const std::string& path, const format::Port& port);
+// "-" is standard input.
+format::SharedBytes read_file(const std::string& path);
+// A .npy file or raw elements, as a dense tensor of the port's type.
+format::SharedBytes input_tensor(const format::SharedBytes& file, const std::string& path,
+                                 const format::Port& port);
 
 }  // namespace ane::tools

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include <array>
+#include <algorithm>
 
 #include "libane/format/npy.hpp"
 #include "libane/runtime/discovery.hpp"
@@ -8,6 +8,7 @@
 #include "tools/describe.hpp"
 #include "tools/output_files.hpp"
 #include "tools/port_files.hpp"
+#include "tools/program_source.hpp"
 #include "tools/report.hpp"
 
 namespace ane::tools {
@@ -15,28 +16,22 @@ namespace {
 
 using format::Direction;
 
-std::vector<format::SharedBytes> read_inputs(const format::Procedure& procedure,
-                                             std::span<const std::string> paths) {
-  std::vector<format::SharedBytes> tensors;
-  try {
-    for (const format::Port& port : procedure.inputs()) {
-      tensors.push_back(read_input(paths[tensors.size()], port));
-    }
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kInvalidArgument) throw;
-    throw Error(error.code(), error.what() + expected_ports(procedure));
-  }
-  return tensors;
-}
-
 std::vector<std::uint8_t> output_as_npy(runtime::Request& request, const runtime::Port& port) {
-  const std::array<std::uint64_t, 4> shape = {port.shape.n, port.shape.c, port.shape.h,
-                                              port.shape.w};
-  const std::string header = format::npy_header(port.element_type, shape);
+  const format::ElementType type = file_type(port);
+  const std::string header = format::npy_header(type, file_shape(port));
   std::vector<std::uint8_t> file(header.begin(), header.end());
-  file.resize(header.size() + port.shape.elements() * format::element_size(port.element_type));
-  request.read(port, port.element_type,
-               std::as_writable_bytes(std::span(file).subspan(header.size())));
+  file.resize(header.size() + port.shape.elements() * format::element_size(type));
+  const std::span elements = std::span(file).subspan(header.size());
+  if (type == port.element_type || type == format::ElementType::kFloat32) {
+    request.read(port, type, std::as_writable_bytes(elements));
+    return file;
+  }
+  std::vector<std::uint8_t> halves(2 * port.shape.elements());
+  request.read(port, format::ElementType::kFloat16, std::as_writable_bytes(std::span(halves)));
+  format::NpyArray array;
+  array.data = format::SharedBytes(std::move(halves));
+  const format::SharedBytes converted = format::convert_npy(array, type).bytes;
+  std::copy_n(converted.data(), converted.size(), elements.begin());
   return file;
 }
 
@@ -57,25 +52,20 @@ Json::Value time_json(const drm_ane_job_result& result, const runtime::DeviceInf
 }
 
 int run(const Arguments& arguments) {
-  const std::string& path = arguments.values("PROGRAM").front();
-  const runtime::FileBytes file(path);
-  format::Program source = runtime::parse_program(file, path);
-  // The other procedures need not be runnable.
-  source.procedures = {select_procedure(source, arguments.value("procedure"))};
-  const format::Procedure& declared = source.procedures.front();
-
+  ProgramSource file(arguments.values("PROGRAM").front());
+  const format::Procedure declared = file.ports(arguments);
   const auto input_paths = assign_files(declared, Direction::kInput, arguments.values("input"));
   const auto output_paths = assign_files(declared, Direction::kOutput, arguments.values("output"));
-  std::vector<std::string> sources = input_paths;
-  sources.push_back(path);
+  std::vector<std::string> sources = file.paths();
+  sources.insert(sources.begin(), input_paths.begin(), input_paths.end());
   OutputFiles outputs(output_paths, sources);
   if (arguments.has("json") && outputs.uses_standard_output()) {
     throw UsageError("--json and an output cannot share standard output");
   }
-  const std::vector<format::SharedBytes> inputs = read_inputs(declared, input_paths);
 
   const auto device = runtime::Host().open(arguments.value("device").value_or(""));
-  const auto program = std::make_shared<runtime::Program>(device, source, false, file);
+  const auto [source, inputs] = file.with_inputs(arguments, input_paths, device.get());
+  const auto program = std::make_shared<runtime::Program>(device, source, false, file.file());
   for (const std::string& warning : program->warnings()) report_warning(warning);
   const runtime::Procedure& procedure = program->procedures().front();
   runtime::Request request(procedure);
@@ -103,7 +93,7 @@ int run(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX or ANEC file"}};
+constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
 
 constexpr Option kOptions[] = {
     {.name = "input",
@@ -122,6 +112,8 @@ constexpr Option kOptions[] = {
      .letter = 'p',
      .value = "NAME",
      .help = "The procedure to run, if the program has several"},
+    kShapeOption,
+    kTargetOption,
     kDeviceOption,
     kJsonOption,
 };
@@ -130,6 +122,8 @@ constexpr Example kExamples[] = {
     {"ane run add.hwx -i a.npy b.npy -o sum.npy", "Add two tensors."},
     {"ane run net.hwx -i image=cat.npy -o probs=probs.npy --device emulator",
      "Name the ports, and run in software."},
+    {"ane run resnet18.onnx -i cat.npy -o logits.npy",
+     "Compile a model for the shape of its input, and run it."},
 };
 
 }  // namespace

@@ -12,7 +12,8 @@ constexpr std::string_view kGiveProgram = "give an .hwx or .anec file";
 constexpr std::string_view kCompileCoreMl =
     "only macOS can compile it, so give the model.hwx that Apple's ANE compiler makes from it";
 constexpr std::string_view kUnpack = "unpack it, and give the .hwx or .anec file inside";
-constexpr std::string_view kCompileModel = "it must first be compiled to an .hwx or .anec file";
+constexpr std::string_view kCompileModel = "convert it to ONNX, which `ane compile` takes";
+constexpr std::string_view kCompileOnnx = "compile it with `ane compile`";
 
 struct Signature {
   std::string_view start, what, cure;
@@ -54,22 +55,39 @@ std::optional<std::string> describe_model(std::string_view bytes) {
       skip_length_to_field_one()) {
     return sentence("a Core ML model", kCompileCoreMl);
   }
-  return sentence("an ONNX model", kCompileModel);
+  return sentence("an ONNX model", kCompileOnnx);
 }
 
-}  // namespace
+std::string_view start_of(std::span<const std::uint8_t> file) {
+  return {reinterpret_cast<const char*>(file.data()), std::min<std::size_t>(file.size(), 512)};
+}
 
-std::string describe_foreign_file(std::span<const std::uint8_t> file) {
-  if (file.empty()) return fmt::format("the file is empty; {}", kGiveProgram);
-  const std::string_view start(reinterpret_cast<const char*>(file.data()),
-                               std::min<std::size_t>(file.size(), 512));
+std::optional<std::string> describe_known_file(std::string_view start) {
   for (const Signature& signature : kSignatures) {
     if (start.starts_with(signature.start)) return sentence(signature.what, signature.cure);
   }
   if (start.size() >= 8 && start.substr(4, 4) == "TFL3") {
     return sentence("a TensorFlow Lite model", kCompileModel);
   }
-  if (const auto model = describe_model(start)) return *model;
+  if (start.size() >= 8 && start.substr(4, 4) == "ORTM") {
+    return sentence("a model in ONNX Runtime's own format",
+                    "give the .onnx file that it came from");
+  }
+  return describe_model(start);
+}
+
+}  // namespace
+
+bool is_onnx(std::span<const std::uint8_t> file, std::string_view name) {
+  if (is_hwx(file) || is_anec(file)) return false;
+  const std::optional<std::string> known = describe_known_file(start_of(file));
+  return known ? known->ends_with(kCompileOnnx) : name.ends_with(".onnx");
+}
+
+std::string describe_foreign_file(std::span<const std::uint8_t> file) {
+  if (file.empty()) return fmt::format("the file is empty; {}", kGiveProgram);
+  const std::string_view start = start_of(file);
+  if (const auto known = describe_known_file(start)) return *known;
   const auto is_text = [](unsigned char c) { return c >= ' ' || (c >= '\t' && c <= '\r'); };
   if (std::all_of(start.begin(), start.end(), is_text)) return sentence("text", kGiveProgram);
   return fmt::format(

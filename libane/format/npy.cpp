@@ -193,7 +193,8 @@ class ElementOrder {
 template <typename Integer>
 Integer exact_integer(double value) {
   using Limits = std::numeric_limits<Integer>;
-  if (!(value >= Limits::min() && value <= Limits::max()) || value != std::trunc(value)) {
+  if (!(value >= Limits::min() && value < std::ldexp(1.0, Limits::digits)) ||
+      value != std::trunc(value)) {
     refuse(fmt::format("the array holds {}, but the port takes whole numbers from {} to {}", value,
                        +Limits::min(), +Limits::max()));
   }
@@ -212,13 +213,29 @@ SharedBytes convert_each(const NpyArray& array, Convert convert) {
   return SharedBytes(std::move(bytes));
 }
 
+// To the one of these types that has this size.
+template <typename... Integers>
+SharedBytes convert_to_integers(const NpyArray& array, unsigned size) {
+  SharedBytes bytes;
+  ((sizeof(Integers) == size ? bytes = convert_each(array, exact_integer<Integers>) : bytes), ...);
+  return bytes;
+}
+
 NpyType npy_type(ElementType type) {
   switch (type) {
     case ElementType::kInt8:
     case ElementType::kInt16:
+    case ElementType::kInt32:
+    case ElementType::kInt64:
       return {'i', element_size(type), false};
     case ElementType::kUint8:
-      return {'u', 1, false};
+    case ElementType::kUint16:
+    case ElementType::kUint32:
+    case ElementType::kUint64:
+      return {'u', element_size(type), false};
+    case ElementType::kBool:
+      return {'b', 1, false};
+    case ElementType::kFloat64:
     case ElementType::kFloat16:
     case ElementType::kFloat32:
       return {'f', element_size(type), false};
@@ -284,12 +301,16 @@ DenseArray convert_npy(const NpyArray& array, ElementType type) {
       if (!std::isfinite(single)) note_overflow(value);
       return single;
     });
-  } else if (type == ElementType::kInt16) {
-    dense.bytes = convert_each(array, exact_integer<std::int16_t>);
-  } else if (type == ElementType::kInt8) {
-    dense.bytes = convert_each(array, exact_integer<std::int8_t>);
+  } else if (type == ElementType::kFloat64) {
+    dense.bytes = convert_each(array, [](double value) { return value; });
+  } else if (type == ElementType::kBool) {
+    dense.bytes = convert_each(array, [](double value) { return value != 0; });
+  } else if (wanted.kind == 'i') {
+    dense.bytes = convert_to_integers<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(
+        array, wanted.size);
   } else {
-    dense.bytes = convert_each(array, exact_integer<std::uint8_t>);
+    dense.bytes = convert_to_integers<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(
+        array, wanted.size);
   }
   return dense;
 }

@@ -30,6 +30,9 @@ constexpr ElementInfo kElementTypes[] = {
     {"uint32", 4},  {"int64", 8},    {"uint64", 8}, {"raw12", 0},  {"y12", 0},   {"int4", 0}};
 
 const ElementInfo& element_info(ElementType type) {
+  static constexpr ElementInfo kFloat64 = {"float64", 8}, kBool = {"bool", 1};
+  if (type == ElementType::kFloat64) return kFloat64;
+  if (type == ElementType::kBool) return kBool;
   const auto number = static_cast<std::uint32_t>(type);
   return kElementTypes[number < std::size(kElementTypes) ? number : 0];
 }

@@ -24,6 +24,13 @@ enum class ElementType : std::uint32_t {
   kInt16 = 4,
   kFloat16 = 5,
   kFloat32 = 6,
+  kUint16 = 15,
+  kInt32 = 17,
+  kUint32 = 18,
+  kInt64 = 19,
+  kUint64 = 20,
+  kFloat64 = 0x100,  // this and the next are ours, for LogicalTensor
+  kBool = 0x101,
 };
 std::string_view element_type_name(ElementType type);
 // In bytes; 0 for packed and unknown types.
@@ -90,6 +97,9 @@ struct LoadOptions {
 // Streams and constants are views of `file`. Throws Error, which says what a foreign file is.
 Program load_program(const SharedBytes& file, const LoadOptions& options = {});
 Program load_program_file(const std::filesystem::path& path, const LoadOptions& options = {});
+
+// Whether a file is meant as an ONNX model: by its content or, if that says nothing, by its name.
+bool is_onnx(std::span<const std::uint8_t> file, std::string_view name);
 
 std::vector<std::uint8_t> write_hwx(const Program& program);
 // ANEC holds one procedure and no names. Slots are renumbered: outputs from 4, then inputs.
