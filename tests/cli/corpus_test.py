@@ -55,8 +55,17 @@ def add_case(manifest):
     setattr(Corpus, "test_" + manifest.parent.name.replace("-", "_"), test)
 
 
+def share_of(manifests):
+    """With ANE_CORPUS_HALF at 0 or 1, only every other large case. Two guests divide them so."""
+    half = os.environ.get("ANE_CORPUS_HALF")
+    large = [manifest for manifest in manifests
+             if np.prod(json.loads(manifest.read_text())["outputs"][0]["shape"]) > 1 << 20]
+    left_out = large[1 - int(half)::2] if half else []
+    return [manifest for manifest in manifests if manifest not in left_out]
+
+
 MANIFESTS = sorted(Path(CORPUS).resolve().glob("*/case.json")) if CORPUS else []
-for each in MANIFESTS:
+for each in share_of(MANIFESTS):
     add_case(each)
 
 if __name__ == "__main__":
