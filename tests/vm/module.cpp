@@ -15,6 +15,13 @@ std::string setting(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// genpd leaves a domain on if two DARTs suspend at once. With no driver bound to notice that,
+// cycling one DART makes it look again. A reference that was leaked still keeps the power on.
+void retry_dart_domain() {
+  const auto controls = glob("/sys/bus/platform/drivers/apple-dart/*.iommu/power/control");
+  for (const char* value : {"on", "auto"}) write_file(controls.at(0), value);
+}
+
 }  // namespace
 
 void load_module(const std::string& parameters) {
@@ -50,7 +57,12 @@ std::string bound_device() {
 }
 
 bool powers_off() {
-  return eventually([] { return model::status("domains_on") == 0; });
+  constexpr int kPollsPerRetry = 100;
+  int polls = 0;
+  return eventually([&] {
+    if (++polls % kPollsPerRetry == 0 && bound_device().empty()) retry_dart_domain();
+    return model::status("domains_on") == 0;
+  });
 }
 
 bool on_debug_kernel() { return setting("ANE_VM_KERNEL") == "debug"; }
