@@ -36,6 +36,7 @@ template <typename Record>
 std::vector<Record> read_array(const ane_dump_section& section, const format::SharedBytes& bytes) {
   if (section.count > kMostElements) damaged("a section has more than 4096 elements");
   std::vector<Record> records;
+  records.reserve(section.count);
   for (std::uint64_t i = 0; i < section.count; ++i) {
     records.push_back(read_record<Record>(
         bytes.span().subspan(i * section.element_size, section.element_size), "an element"));

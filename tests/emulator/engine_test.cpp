@@ -27,6 +27,7 @@ using isa::TaskBuilder;
 Tensor run(const TaskBuilder& builder, const std::vector<DramTensor>& tensors,
            const std::vector<Tensor>& inputs) {
   std::vector<format::Port> ports;
+  ports.reserve(tensors.size());
   for (const DramTensor& tensor : tensors) {
     ports.push_back(format::make_port(
         "", &tensor == &tensors.back() ? Direction::kOutput : Direction::kInput, tensor));

@@ -2,7 +2,6 @@
 #include "tests/support/corpus.hpp"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -24,9 +23,12 @@ std::string read_text(const std::filesystem::path& path) {
 Tensor read_repeated(const std::filesystem::path& path, const isa::Shape& shape) {
   const std::string file = read_text(path);
   isa::Shape stored;
-  if (std::sscanf(&file.at(file.find('(')), "(%u, %u, %u, %u)", &stored.n, &stored.c, &stored.h,
-                  &stored.w) != 4 ||
-      shape.w % stored.w != 0) {
+  std::size_t at = 0;
+  for (std::uint32_t* extent : {&stored.n, &stored.c, &stored.h, &stored.w}) {
+    at = file.find(at == 0 ? '(' : ',', at) + 1;
+    *extent = std::strtoul(&file.at(at), nullptr, 10);
+  }
+  if (stored.elements() == 0 || shape.w % stored.w != 0) {
     throw std::runtime_error(path.string() + " has an unexpected shape");
   }
   const char* data = &file.at(file.size() - 2 * stored.elements());
