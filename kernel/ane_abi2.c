@@ -4,6 +4,7 @@
  * only describe a program, which is then validated and loaded like any other.
  */
 
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -62,6 +63,8 @@ static int ane_abi2_view_sections(struct ane_section_view *sections,
 		if (obj->import_attach || !entry.size || entry.offset > obj->size ||
 		    entry.size > obj->size - entry.offset)
 			return -EINVAL;
+		if (entry.id != ANE_FW_KERNEL && entry.size > ANE_MAX_STREAM_SIZE)
+			return -EINVAL;
 		section->view = ane_buffer_view(section->mapping->buffer);
 		if (!section->view)
 			return -ENOMEM;
@@ -69,6 +72,19 @@ static int ane_abi2_view_sections(struct ane_section_view *sections,
 		section->size = entry.size;
 	}
 	return 0;
+}
+
+/* Returns how much of a section to take next, or 0 at its end and on a fatal signal. */
+static size_t ane_abi2_step(const struct ane_section_view *section, u64 done)
+{
+	cond_resched();
+	return fatal_signal_pending(current) ? 0 : min_t(u64, section->size - done, COPY_STEP);
+}
+
+static void ane_abi2_read(void *to, const struct ane_section_view *section)
+{
+	for (size_t done = 0, step; (step = ane_abi2_step(section, done)); done += step)
+		memcpy(to + done, section->bytes + done, step);
 }
 
 static void ane_abi2_hash(const struct ane_section_view *sections, u8 *digest)
@@ -82,11 +98,8 @@ static void ane_abi2_hash(const struct ane_section_view *sections, u8 *digest)
 
 		if (section->size)
 			sha256_update(&state, (const u8 *)header, sizeof(header));
-		for (u64 done = 0; done < section->size; done += COPY_STEP) {
-			sha256_update(&state, section->bytes + done,
-				      min_t(u64, section->size - done, COPY_STEP));
-			cond_resched();
-		}
+		for (size_t done = 0, step; (step = ane_abi2_step(section, done)); done += step)
+			sha256_update(&state, section->bytes + done, step);
 	}
 	sha256_final(&state, digest);
 }
@@ -146,11 +159,7 @@ static struct ane_mapping *ane_abi2_copy(const struct ane_section_view *section,
 		ane_mapping_put(mapping);
 		return ERR_PTR(-ENOMEM);
 	}
-	for (u64 done = 0; done < section->size; done += COPY_STEP) {
-		memcpy(view + done, section->bytes + done,
-		       min_t(u64, section->size - done, COPY_STEP));
-		cond_resched();
-	}
+	ane_abi2_read(view, section);
 	vunmap(view);
 	return mapping;
 }
@@ -183,12 +192,15 @@ static int ane_abi2_fill(struct ane_program *program, const struct ane_section_v
 	struct ane_stream *stream = &program->code.stream;
 	int ret;
 
-	memcpy(stream->words, sections[ANE_FW_TEXT].bytes, stream->size);
+	ane_abi2_read(stream->words, &sections[ANE_FW_TEXT]);
 	stream->task_count = ane_load(sections[ANE_FW_TEXT_PROPERTIES].bytes,
 				      ANE_FW_TEXT_TASK_COUNT, 4);
 	ret = ane_abi2_read_targets(program->abi2, &sections[ANE_FW_OPERATION]) ?:
 	      ane_abi2_add_weights(program, &sections[ANE_FW_KERNEL], file) ?:
 	      ane_program_seal(program, false);
+	/* The copies may have been cut short. */
+	if (fatal_signal_pending(current))
+		return -EINTR;
 	if (ret)
 		return ret == -ENOEXEC ? -EINVAL : ret;
 	/* Slot 0 is always the stream here. */
@@ -205,10 +217,12 @@ static int ane_abi2_load(const struct ane_section_view *sections, struct drm_fil
 	struct ane_program *program;
 	int ret = -ENOMEM;
 
-	if (!text_size || text_size > ANE_MAX_STREAM_SIZE ||
+	if (!text_size ||
 	    sections[ANE_FW_TEXT_PROPERTIES].size < ANE_FW_TEXT_TASK_COUNT + sizeof(u32))
 		return -EINVAL;
 	ane_abi2_hash(sections, digest);
+	if (fatal_signal_pending(current))
+		return -EINTR;
 	*id = ane_abi2_find(client, digest);
 	if (*id)
 		return 0;

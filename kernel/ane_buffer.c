@@ -79,7 +79,11 @@ static int ane_mapping_fill(struct ane_mapping *mapping)
 		memcpy(pages, shmem->pages, count * sizeof(*pages));
 	}
 	pages[count] = mapping->client->spare_page;
-	return ane_region_map(&mapping->region, pages, true);
+	ret = ane_region_map(&mapping->region, pages, true);
+	/* The buffer takes over its first mapping's pin. */
+	if (!ret && mapping->pinned && shmem->map_wc && !xchg(&mapping->buffer->cleaned, true))
+		mapping->pinned = false;
+	return ret;
 }
 
 static void ane_mapping_release(struct kref *ref)
@@ -192,7 +196,19 @@ static void ane_buffer_free(struct drm_gem_object *obj)
 
 	ane_writes_fini(&buffer->writes);
 	ane_writes_fini(&buffer->draft);
+	if (buffer->cleaned)
+		drm_gem_shmem_unpin(&buffer->shmem);
 	drm_gem_shmem_free(&buffer->shmem);
+}
+
+/* Past the cache, a page that is new or has moved still shows what its last user left. */
+static int ane_buffer_mmap(struct drm_gem_object *obj, struct vm_area_struct *vma)
+{
+	struct ane_buffer *buffer = to_ane_buffer(obj);
+
+	if (buffer->shmem.map_wc && !obj->import_attach && !READ_ONCE(buffer->cleaned))
+		return -EINVAL;
+	return drm_gem_shmem_object_mmap(obj, vma);
 }
 
 static enum drm_gem_object_status ane_buffer_status(struct drm_gem_object *obj)
@@ -211,7 +227,7 @@ static const struct drm_gem_object_funcs ane_buffer_funcs = {
 	.get_sg_table = drm_gem_shmem_object_get_sg_table,
 	.vmap = drm_gem_shmem_object_vmap,
 	.vunmap = drm_gem_shmem_object_vunmap,
-	.mmap = drm_gem_shmem_object_mmap,
+	.mmap = ane_buffer_mmap,
 	.vm_ops = &drm_gem_shmem_vm_ops,
 };
 

@@ -16,6 +16,8 @@ struct ane_buffer {
 	spinlock_t lock; /* guards mappings */
 	/* One for each handle. */
 	struct list_head mappings;
+	/* If uncached: its zeroes have reached memory, and its pages are pinned for good. */
+	bool cleaned;
 
 	/* Under the reservation lock. A submission edits the draft, and swaps it in. */
 	struct ane_writes writes, draft;

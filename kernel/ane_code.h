@@ -13,6 +13,8 @@ struct ane_code {
 	struct ane_footprint footprint;
 	/* Where slot 1 points in every run. The size is 0 if it is not bound. */
 	u64 weights_address, weights_size;
+	/* The sizes of the stream and of the buffers that it keeps mapped. */
+	u64 pinned_bytes;
 	/* The firmware engine's. */
 	struct ane_fw_program *loadable;
 	/* Called once the engine has let go of the stream and the weights. */

@@ -112,6 +112,11 @@ static void ane_remove(struct platform_device *pdev)
 	drm_dev_unplug(&ane->drm);
 }
 
+static void ane_shutdown(struct platform_device *pdev)
+{
+	ane_engine_shutdown(platform_get_drvdata(pdev));
+}
+
 static int ane_runtime_suspend(struct device *dev)
 {
 	struct ane_device *ane = dev_get_drvdata(dev);
@@ -170,6 +175,7 @@ static const struct dev_pm_ops ane_pm_ops = {
 static struct platform_driver ane_driver = {
 	.probe = ane_probe,
 	.remove = ane_remove,
+	.shutdown = ane_shutdown,
 	.driver_managed_dma = true,
 	.driver = {
 		.name = "ane",

@@ -87,7 +87,6 @@ bool ane_engine_power_off(struct ane_device *ane)
 	enum ane_cut cut;
 
 	down_write(&darts->gate);
-	WRITE_ONCE(ane->engine.wants_restart, false);
 	cut = ane_power_cut(ane);
 	if (cut == ANE_CUT_ALL)
 		ane_darts_forget_fault(ane);
@@ -102,6 +101,7 @@ bool ane_engine_power_off(struct ane_device *ane)
 			ane_job_unpin_memory(ane->engine.pinned_job);
 		ane->engine.pinned_job = NULL;
 	}
+	WRITE_ONCE(ane->engine.wants_restart, false);
 	ane->engine.started = false;
 	ane->engine.after_failure = true;
 	dma_fence_end_signalling(cookie);

@@ -111,6 +111,7 @@ int ane_engine_reset(struct ane_device *ane);
 void ane_engine_request_restart(struct ane_device *ane);
 int ane_engine_suspend(struct ane_device *ane);
 void ane_engine_resume(struct ane_device *ane);
+void ane_engine_shutdown(struct ane_device *ane);
 
 /* ane_engine.c */
 void ane_engine_stop(struct ane_device *ane);

@@ -69,6 +69,7 @@ static void ane_fw_fini(struct ane_device *ane)
 	struct ane_fw *fw = ane->fw;
 
 	disable_delayed_work_sync(&fw->idle_work);
+	ane_fw_wake_readers(fw);
 	/* A core whose power would not go off keeps its memory until the next boot. */
 	if (fw->state == ANE_FW_OFF)
 		ane_fw_free_memory(fw);

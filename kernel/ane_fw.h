@@ -31,10 +31,10 @@
 #define FW_ACK			0x1850000
 
 enum ane_fw_state {
-	/* Not released since the power came on, or stopped in order. It uses no memory. */
+	/* Not released since its power was last seen to be off. It uses no memory. */
 	ANE_FW_OFF,
 	ANE_FW_RUNNING,
-	/* It may still use all that it was given, until its power is seen to be off. */
+	/* Failed or halted. It keeps all that it was given, until its power is seen to be off. */
 	ANE_FW_BROKEN,
 };
 
@@ -69,12 +69,9 @@ struct ane_fw_channel {
 struct ane_fw_call {
 	u32 program, process;
 	bool sent, started, finished;
-};
-
-/* The progress of a wait for the firmware's memory requests to end. Starts zeroed. */
-struct ane_fw_quiet {
-	ktime_t start, since;
-	unsigned long served;
+	/* The sequence values of its two events, and those of the call before on its process. */
+	u32 sequence[2], earlier[2];
+	bool has_earlier;
 };
 
 struct ane_fw {
@@ -110,6 +107,8 @@ struct ane_fw {
 	/* Programs in the firmware's table, the least recently run first. */
 	struct list_head loaded;
 	unsigned int loaded_count;
+	/* Memory held by dropped programs that are still loaded. */
+	u64 orphaned_bytes;
 
 	/* Serves the rings for a while after the last command, and for the lab. */
 	struct delayed_work idle_work;
@@ -158,7 +157,7 @@ int ane_fw_rings_init(struct ane_fw *fw);
 int ane_fw_find_channels(struct ane_fw *fw, u64 table);
 void ane_fw_listen(struct ane_fw *fw, bool on);
 int ane_fw_serve(struct ane_fw *fw);
-bool ane_fw_serve_quietly(struct ane_fw *fw, struct ane_fw_quiet *quiet);
+int ane_fw_await_quiet(struct ane_fw *fw);
 int ane_fw_post(struct ane_fw *fw, u32 size);
 int ane_fw_await(struct ane_fw *fw, bool (*done)(struct ane_fw *), unsigned int timeout_ms);
 int ane_fw_exchange(struct ane_fw *fw, u32 size, unsigned int timeout_ms);
@@ -167,6 +166,7 @@ void ane_fw_linger(struct ane_fw *fw);
 
 /* ane_fw_trace.c */
 void ane_fw_trace(struct ane_fw *fw, u32 kind, const u64 words[3], const void *data, u32 size);
+void ane_fw_wake_readers(struct ane_fw *fw);
 void ane_fw_debugfs_init(struct ane_device *ane);
 
 static inline bool ane_fw_is_watched(struct ane_fw *fw)

@@ -147,7 +147,8 @@ static int ane_fw_map_fixed(struct ane_fw *fw, u64 entry)
 	for (; done < ANE_FW_STAGE_SIZE; done += PAGE_SIZE) {
 		struct page *page = vmalloc_to_page(fw->memory[ANE_FW_MEM_IMAGE].cpu + done);
 
-		ret = iommu_map(domain, entry + done, page_to_phys(page), PAGE_SIZE, prot, gfp);
+		ret = iommu_map(domain, entry + done, page_to_phys(page), PAGE_SIZE,
+				prot | (fw->ane->coherent ? IOMMU_CACHE : 0), gfp);
 		if (ret) {
 			iommu_unmap(domain, entry, done);
 			iommu_unmap(domain, pmgr, PAGE_SIZE);
@@ -289,14 +290,10 @@ static bool ane_fw_power_down(struct ane_fw *fw)
 {
 	u16 *status = fw->memory[ANE_FW_MEM_COMMAND].cpu + ANE_FW_HEADER_STATUS;
 	unsigned int streak = 0;
-	struct ane_fw_quiet quiet = {};
 	u16 marker;
 	bool idle;
 
-	while (!ane_fw_serve_quietly(fw, &quiet))
-		usleep_range(1000, 2000);
-	return fw->state == ANE_FW_RUNNING &&
-	       !ane_fw_post(fw, ane_fw_build_power_down(fw->command)) &&
+	return !ane_fw_await_quiet(fw) && !ane_fw_post(fw, ane_fw_build_power_down(fw->command)) &&
 	       !read_poll_timeout(READ_ONCE, marker, !marker, 100, FW_STOP_US, false, *status) &&
 	       !read_poll_timeout(ane_fw_stays_idle, idle, idle, 400, FW_STOP_US, false, fw,
 				  &streak);
@@ -318,7 +315,5 @@ void ane_fw_halt(struct ane_fw *fw)
 	ane_fw_trace(fw, ANE_FW_RECORD_STOP, (u64[3]) { !orderly }, NULL, 0);
 
 	fw->needs_halt = false;
-	fw->state = orderly ? ANE_FW_OFF : ANE_FW_BROKEN;
-	if (orderly)
-		ane_fw_forget_programs(fw);
+	fw->state = ANE_FW_BROKEN;
 }

@@ -5,7 +5,6 @@
  * an owner never notices a restart.
  */
 
-#include <linux/delay.h>
 #include <linux/slab.h>
 
 #include <drm/drm_drv.h>
@@ -18,6 +17,7 @@
 #define LOAD_TIMEOUT_MS		5000
 #define COMMAND_TIMEOUT_MS	3000
 #define TRACED_SECTION_MAX	SZ_1M
+#define ORPHANED_BYTES_MAX	SZ_256M
 
 /* Each section gets a page of its own. The last stands in for absent weights. */
 enum { PAGE_GENERIC, PAGE_OPERATION, PAGE_PROCEDURE, PAGE_TEXT_PROPERTIES, PAGE_ZEROS, PAGE_COUNT };
@@ -114,6 +114,7 @@ static void ane_fw_delist(struct ane_fw *fw, struct ane_fw_program *program)
 /* The firmware has stopped, and its table is gone. */
 void ane_fw_forget_programs(struct ane_fw *fw)
 {
+	fw->orphaned_bytes = 0;
 	while (!list_empty(&fw->loaded))
 		ane_fw_delist(fw, list_first_entry(&fw->loaded, struct ane_fw_program, link));
 }
@@ -132,6 +133,7 @@ static int ane_fw_unload(struct ane_fw *fw, struct ane_fw_program *program)
 	if (!ret)
 		ret = ane_fw_command(fw, ane_fw_build_unload(fw->command, program->id),
 				     COMMAND_TIMEOUT_MS);
+	ret = ret ?: ane_fw_await_quiet(fw);
 	if (ret)
 		return ane_fw_break(fw, ret, "it would not unload a program");
 	ane_fw_delist(fw, program);
@@ -209,7 +211,9 @@ int ane_fw_call(struct ane_fw *fw, struct ane_run *run)
 {
 	struct ane_fw_program *program = run->code->loadable;
 	struct ane_fw_call *call = &fw->call;
-	int ret = list_empty(&program->link) ? ane_fw_load(fw, program) : 0;
+	const bool was_loaded = !list_empty(&program->link);
+	int ret = was_loaded ? 0 : ane_fw_load(fw, program);
+	const struct ane_fw_call last = *call;
 	u32 size;
 
 	/* Without unloading, only a restart makes room. */
@@ -223,6 +227,8 @@ int ane_fw_call(struct ane_fw *fw, struct ane_run *run)
 		.program = program->id,
 		.process = program->process,
 		.sent = true,
+		.earlier = { last.sequence[0], last.sequence[1] },
+		.has_earlier = was_loaded && last.finished && last.program == program->id,
 	};
 	size = ane_fw_build_call(fw->command, call->program, call->process, &program->layout,
 				 run->slots, run->sizes);
@@ -241,27 +247,18 @@ static void ane_fw_free_program(struct ane_code *code)
 	code->release(code);
 }
 
-/* Returns whether the firmware has let go. Between polls the lock is dropped for jobs. */
+/* Returns whether the firmware has let go. If not, only a restart makes it. */
 static bool ane_fw_withdraw(struct ane_fw *fw, struct ane_fw_program *program)
 {
-	struct ane_fw_quiet quiet = {};
-	bool gone;
-
-	mutex_lock(&fw->lock);
-	if (!list_empty(&program->link) && fw->state == ANE_FW_RUNNING &&
-	    !ane_fw_unload(fw, program)) {
-		while (!ane_fw_serve_quietly(fw, &quiet)) {
-			mutex_unlock(&fw->lock);
-			usleep_range(2000, 4000);
-			mutex_lock(&fw->lock);
-		}
-	}
-	gone = list_empty(&program->link);
-	program->orphaned = !gone;
-	if (!gone && fw->state != ANE_FW_RUNNING)
+	guard(mutex)(&fw->lock);
+	if (list_empty(&program->link) ||
+	    (fw->state == ANE_FW_RUNNING && !ane_fw_unload(fw, program)))
+		return true;
+	program->orphaned = true;
+	fw->orphaned_bytes += program->code->pinned_bytes;
+	if (fw->state != ANE_FW_RUNNING || fw->orphaned_bytes > ORPHANED_BYTES_MAX)
 		ane_engine_request_restart(fw->ane);
-	mutex_unlock(&fw->lock);
-	return gone;
+	return false;
 }
 
 static void ane_fw_remove_work(struct work_struct *work)

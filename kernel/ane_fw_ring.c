@@ -6,6 +6,7 @@
  * Nothing that the firmware writes is trusted: it is read once, and checked.
  */
 
+#include <linux/delay.h>
 #include <linux/interrupt.h>
 #include <linux/platform_device.h>
 
@@ -198,6 +199,7 @@ static int ane_fw_serve_request(struct ane_fw *fw, u64 words[3])
 /* Messages that are not about our last call, such as trace records, are ignored. */
 static int ane_fw_take_event(struct ane_fw *fw, const u8 *event, u32 size)
 {
+	const u32 sequence = ane_load(event, ANE_FW_HEADER_SEQUENCE, 4);
 	struct ane_fw_call *call = &fw->call;
 
 	if (!call->sent || size < ANE_FW_LEN_PROGRAM_EVENT ||
@@ -207,15 +209,20 @@ static int ane_fw_take_event(struct ane_fw *fw, const u8 *event, u32 size)
 	    ane_load(event, ANE_FW_PROGRAM_EVENT_PROCESS, 4) != call->process)
 		return 0;
 
+	/* Every call has the same cookie, so a repeat shows only in the sequence and the order. */
+	if (call->has_earlier && (sequence == call->earlier[0] || sequence == call->earlier[1]))
+		return ane_fw_break(fw, -EPROTO, "it repeated an event");
+
 	switch (ane_load(event, ANE_FW_PROGRAM_EVENT_STATE, 4)) {
 	case EVENT_STARTED:
 		call->started = true;
+		call->sequence[0] = sequence;
 		break;
 	case EVENT_FINISHED:
-		/* Every call has the same cookie, so only the order shows a repeat. */
 		if (call->finished || !call->started)
 			return ane_fw_break(fw, -EPROTO, "it finished a call twice");
 		call->finished = true;
+		call->sequence[1] = sequence;
 		break;
 	case EVENT_FAILED:
 		return ane_fw_break(fw, -EPROTO, "it failed a call");
@@ -293,19 +300,24 @@ int ane_fw_serve(struct ane_fw *fw)
 	       ane_fw_drain(fw, ANE_FW_BUF_T2H, ane_fw_serve_message);
 }
 
-/* Call this until it returns true: no request has come for a while, or none can. */
-bool ane_fw_serve_quietly(struct ane_fw *fw, struct ane_fw_quiet *quiet)
+/* Serves the rings until no request has come for a while. */
+int ane_fw_await_quiet(struct ane_fw *fw)
 {
-	const ktime_t now = ktime_get();
+	const ktime_t start = ktime_get();
+	ktime_t last = start;
 
-	if (fw->state != ANE_FW_RUNNING || ane_fw_serve(fw))
-		return true;
-	quiet->start = quiet->start ?: now;
-	if (!quiet->since || quiet->served != fw->requests_served)
-		quiet->since = now;
-	quiet->served = fw->requests_served;
-	return ktime_ms_delta(now, quiet->since) >= QUIET_MS ||
-	       ktime_ms_delta(now, quiet->start) >= LINGER_MS;
+	for (;;) {
+		const unsigned long served = fw->requests_served;
+		const ktime_t now = ktime_get();
+		int ret = ane_fw_serve(fw);
+
+		if (served != fw->requests_served)
+			last = now;
+		if (ret || ktime_ms_delta(now, last) >= QUIET_MS ||
+		    ktime_ms_delta(now, start) >= LINGER_MS)
+			return ret;
+		usleep_range(2000, 3000);
+	}
 }
 
 static void ane_fw_idle_work(struct work_struct *work)

@@ -66,6 +66,15 @@ void ane_fw_trace(struct ane_fw *fw, u32 kind, const u64 words[3], const void *d
 	spin_unlock(&fw->readers_lock);
 }
 
+void ane_fw_wake_readers(struct ane_fw *fw)
+{
+	struct ane_fw_reader *reader;
+
+	guard(spinlock)(&fw->readers_lock);
+	list_for_each_entry(reader, &fw->readers, link)
+		wake_up(&reader->wait);
+}
+
 static int ane_fw_reader_open(struct inode *inode, struct file *file, bool only_log)
 {
 	struct ane_fw_reader *reader __free(kfree) = kzalloc(sizeof(*reader), GFP_KERNEL);
@@ -143,7 +152,8 @@ static __poll_t ane_fw_reader_poll(struct file *file, poll_table *table)
 	struct ane_fw_reader *reader = file->private_data;
 
 	poll_wait(file, &reader->wait, table);
-	return kfifo_is_empty(&reader->fifo) ? 0 : EPOLLIN | EPOLLRDNORM;
+	return (kfifo_is_empty(&reader->fifo) ? 0 : EPOLLIN | EPOLLRDNORM) |
+	       (drm_dev_is_unplugged(&reader->fw->ane->drm) ? EPOLLHUP : 0);
 }
 
 static const struct file_operations ane_fw_trace_fops = {

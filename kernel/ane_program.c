@@ -69,6 +69,7 @@ struct ane_program *ane_program_alloc(struct ane_client *client, u32 stream_size
 	}
 	program->code.stream.words = program->code.block.cpu;
 	program->code.stream.size = stream_size;
+	program->code.pinned_bytes = stream_size;
 	program->code.stream.generation = client->ane->soc->generation;
 	return program;
 }
@@ -80,6 +81,7 @@ int ane_program_add_constant(struct ane_program *program, struct ane_binding bin
 	if (program->code.stream.read_only & BIT_ULL(binding.slot))
 		return -EINVAL;
 	program->code.stream.read_only |= BIT_ULL(binding.slot);
+	program->code.pinned_bytes += ane_mapping_gem(binding.mapping)->size;
 	if (binding.slot == ANE_WEIGHT_SLOT) {
 		program->code.weights_address = ane_binding_address(&binding);
 		program->code.weights_size = ane_binding_size(&binding);

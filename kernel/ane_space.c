@@ -150,7 +150,8 @@ int ane_region_reserve(struct ane_region *region, struct ane_space *space, u64 s
 	region->space = space;
 	if (!ane_region_insert(region, size))
 		return 0;
-	/* Jobs that have ended may not have let go of their buffers yet. */
+	/* Jobs that have ended may still hold buffers, and then their programs may. */
+	flush_workqueue(ane_cleanup_wq);
 	flush_workqueue(ane_cleanup_wq);
 	return ane_region_insert(region, size);
 }

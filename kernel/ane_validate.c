@@ -479,13 +479,14 @@ static void check_format(struct validator *v, enum port_id port)
 	require(v, format, DRM_ANE_RULE_HANG, reg);
 	if (port == DST)
 		format &= ~FORMAT_PAD_BITS;
+	/* Whether source 2 shares the interleave of source 1 is not known. */
+	if (port == SRC2)
+		require_known(v, field(v, R_SRC1_FORMAT, 27, 24) <= 1, reg);
 	if (element != ELEMENT_FP16)
 		require_known(v, port != DST && element < ELEMENT_FP16 && format == FORMAT_BYTES,
 			      R_CH_CFG);
 	else if (port == SRC2)
-		/* Whether source 2 shares the interleave of source 1 is not known. */
-		require_known(v, (format == FORMAT_FP16_SRC2 || format == FORMAT_FP16) &&
-			      field(v, R_SRC1_FORMAT, 27, 24) <= 1, reg);
+		require_known(v, format == FORMAT_FP16_SRC2 || format == FORMAT_FP16, reg);
 	else
 		require_known(v, format == FORMAT_FP16 ||
 			      (format == FORMAT_FP16_BY_8 && field(v, l2_cfg, 1, 0) == PLACE_DMA),

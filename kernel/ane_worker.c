@@ -33,6 +33,13 @@ static struct ane_job *ane_engine_next_job(struct ane_engine *engine)
 	return job;
 }
 
+/* An engine that has stopped only has to be seen to be off. */
+static void ane_engine_restart(struct ane_device *ane)
+{
+	if (READ_ONCE(ane->engine.started) || !ane_engine_power_off(ane))
+		ane_engine_recover(ane, false);
+}
+
 static void ane_engine_job_work(struct work_struct *work)
 {
 	struct ane_device *ane = container_of(work, struct ane_device, engine.job_work);
@@ -42,7 +49,7 @@ static void ane_engine_job_work(struct work_struct *work)
 	for (;;) {
 		if (READ_ONCE(engine->wants_restart) && !engine->wedged &&
 		    !READ_ONCE(engine->paused))
-			ane_engine_recover(ane, false);
+			ane_engine_restart(ane);
 		job = ane_engine_next_job(engine);
 		if (!job)
 			break;
@@ -202,6 +209,13 @@ void ane_engine_resume(struct ane_device *ane)
 	ane_spaces_hold(ane, false);
 }
 
+/* After a kexec, a firmware that ran on would use the new kernel's memory. */
+void ane_engine_shutdown(struct ane_device *ane)
+{
+	ane_engine_pause(&ane->engine, true);
+	ane_engine_stop(ane);
+}
+
 static void ane_engine_fini(void *data)
 {
 	struct ane_device *ane = data;
@@ -212,7 +226,7 @@ static void ane_engine_fini(void *data)
 	destroy_workqueue(engine->wq);
 	complete_all(&engine->tested);
 	if (engine->spent && !engine->stuck)
-		ane_engine_power_off(ane);
+		engine->stuck = !ane_engine_power_off(ane);
 	ane_power_put(ane);
 	/* From here on the power can go without a callback. */
 	pm_runtime_get_noresume(ane->dev);

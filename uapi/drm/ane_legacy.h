@@ -112,7 +112,7 @@ struct drm_ane_submit {
  * @id: From 1 to 9. Descriptors (3), operations (4) and descriptor properties (7)
  *	are required, and weights (2) if the program reads any.
  * @bo_handle: A buffer that is not imported.
- * @size: Its length, not 0.
+ * @size: Its length: not 0, and but for the weights at most 64 MiB.
  * @offset: Its place in the buffer.
  */
 struct drm_ane_section {
