@@ -13,6 +13,8 @@
 #include <linux/io.h>
 #include <linux/of_address.h>
 #include <linux/of_irq.h>
+#include <linux/of_platform.h>
+#include <linux/platform_device.h>
 
 #include "ane_device.h"
 
@@ -29,6 +31,7 @@ const struct ane_dart_layout ane_dart_t8110 = {
 static int ane_dart_find(struct ane_device *ane, int index)
 {
 	struct ane_darts *darts = &ane->darts;
+	struct platform_device *pdev;
 	struct of_phandle_args iommu;
 	struct resource window;
 	int ret;
@@ -39,9 +42,11 @@ static int ane_dart_find(struct ane_device *ane, int index)
 		return ret;
 	ret = of_address_to_resource(iommu.np, 0, &window);
 	darts->irqs[index] = of_irq_get(iommu.np, 0);
+	pdev = of_find_device_by_node(iommu.np);
 	of_node_put(iommu.np);
-	if (ret)
-		return ret;
+	darts->devices[index] = pdev ? &pdev->dev : NULL;
+	if (ret || !pdev)
+		return ret ?: -ENODEV;
 	if (darts->irqs[index] <= 0)
 		return darts->irqs[index] ?: -ENXIO;
 
@@ -49,26 +54,33 @@ static int ane_dart_find(struct ane_device *ane, int index)
 	return PTR_ERR_OR_ZERO((__force void *)darts->regs[index]);
 }
 
-static void ane_darts_fini(void *ane)
+static void ane_darts_fini(void *data)
 {
+	struct ane_device *ane = data;
+
 	ane_darts_mask(ane, false);
+	for (int i = 0; i < ANE_DART_COUNT; i++)
+		put_device(ane->darts.devices[i]);
 }
 
 int ane_darts_init(struct ane_device *ane)
 {
 	int count = of_count_phandle_with_args(ane->dev->of_node, "iommus", "#iommu-cells");
+	int ret;
 
 	if (count != ANE_DART_COUNT)
 		return dev_err_probe(ane->dev, -EINVAL,
 				     "iommus must list all three DARTs; use this driver's overlay\n");
 	init_rwsem(&ane->darts.gate);
+	ret = devm_add_action_or_reset(ane->dev, ane_darts_fini, ane);
+	if (ret)
+		return ret;
 	for (int i = 0; i < ANE_DART_COUNT; i++) {
-		int ret = ane_dart_find(ane, i);
-
+		ret = ane_dart_find(ane, i);
 		if (ret)
 			return dev_err_probe(ane->dev, ret, "cannot use DART %d\n", i);
 	}
-	return devm_add_action_or_reset(ane->dev, ane_darts_fini, ane);
+	return 0;
 }
 
 void ane_darts_mask(struct ane_device *ane, bool masked)

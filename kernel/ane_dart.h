@@ -9,6 +9,7 @@
 
 struct ane_device;
 struct ane_space;
+struct device;
 
 /* Offsets of the error registers. */
 struct ane_dart_layout {
@@ -20,6 +21,7 @@ struct ane_dart_layout {
 extern const struct ane_dart_layout ane_dart_t8020, ane_dart_t8110;
 
 struct ane_darts {
+	struct device *devices[ANE_DART_COUNT];
 	void __iomem *regs[ANE_DART_COUNT];
 	int irqs[ANE_DART_COUNT];
 

@@ -7,6 +7,7 @@
 
 #include <linux/bitfield.h>
 #include <linux/delay.h>
+#include <linux/devm-helpers.h>
 #include <linux/iopoll.h>
 #include <linux/mfd/syscon.h>
 #include <linux/of.h>
@@ -31,6 +32,10 @@
 #define ANE_MAX_DOMAIN_DEPTH	8
 /* Parent domains follow asynchronously, which takes over 100 ms on a busy machine. */
 #define ANE_POWER_OFF_MS	2000
+#define ANE_POLLS_PER_RETRY	16
+#define ANE_IDLE_CHECK_MS	250
+
+static void ane_power_check_idle(struct work_struct *work);
 
 static int ane_power_add_word(struct ane_power *power, struct device_node *domain)
 {
@@ -137,7 +142,8 @@ int ane_power_init(struct ane_device *ane)
 	if (ret < 0)
 		return dev_err_probe(dev, ret, "cannot attach the power domains\n");
 
-	ret = devm_pm_runtime_enable(dev);
+	ret = devm_delayed_work_autocancel(dev, &power->idle_check, ane_power_check_idle) ?:
+	      devm_pm_runtime_enable(dev);
 	if (ret)
 		return ret;
 	pm_runtime_set_autosuspend_delay(dev, ane_params.autosuspend_ms);
@@ -235,6 +241,36 @@ void ane_power_domains_off(struct ane_device *ane)
 	while (power->domains_held)
 		pm_runtime_put_sync(power->domains->pd_devs[--power->domains_held]);
 	ane_power_close_gate(ane);
+	mod_delayed_work(system_freezable_wq, &power->idle_check,
+			 msecs_to_jiffies(ANE_IDLE_CHECK_MS));
+}
+
+static void ane_power_visit(struct device *dev)
+{
+	if (!pm_runtime_resume_and_get(dev))
+		pm_runtime_put_sync(dev);
+}
+
+/*
+ * When two DARTs suspend at once, the domain framework can find each still active
+ * as it handles the other, and leaves their domain on. It looks again only when a
+ * user leaves. An M1's DARTs may hold a fault, so there the user is a child domain.
+ */
+static void ane_power_retry(struct ane_device *ane)
+{
+	if (!pm_runtime_status_suspended(ane->dev))
+		return;
+	if (ane->soc->sequenced_power) {
+		for (int i = 0; i < ANE_DART_COUNT; i++)
+			ane_power_visit(ane->darts.devices[i]);
+	} else if (ane_power_progress(&ane->power) == ANE_CUT_ENGINE) {
+		ane_power_visit(ane->power.domains->pd_devs[0]);
+	}
+}
+
+static void ane_power_check_idle(struct work_struct *work)
+{
+	ane_power_retry(container_of(work, struct ane_device, power.idle_check.work));
 }
 
 /*
@@ -253,15 +289,17 @@ enum ane_cut ane_power_cut(struct ane_device *ane)
 	if (forbidden)
 		pm_runtime_allow(ane->dev);
 	/* A domain that once refused to go off is asked again only when a user leaves it. */
-	if (ane->soc->sequenced_power && ane_power_progress(&ane->power) != ANE_CUT_ALL)
+	if (ane->soc->sequenced_power && ane->engine.wedged)
 		ane_power_get(ane);
 	ane_power_put(ane);
-	for (;;) {
+	for (int polls = 1;; polls++) {
 		late = time_after(jiffies, deadline);
 		pm_runtime_suspend(ane->dev);
 		cut = ane_power_progress(&ane->power);
 		if (cut == ANE_CUT_ALL || late)
 			break;
+		if (polls % ANE_POLLS_PER_RETRY == 0)
+			ane_power_retry(ane);
 		usleep_range(500, 1000);
 	}
 	/* This resumes the DARTs, which is fatal while they still hold a fault. */

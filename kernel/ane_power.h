@@ -3,6 +3,7 @@
 #define ANE_POWER_H
 
 #include <linux/types.h>
+#include <linux/workqueue.h>
 
 #define ANE_MAX_POWER_WORDS 16
 
@@ -23,6 +24,8 @@ struct ane_power {
 	/* Where the power is sequenced: how many of those we hold. */
 	unsigned int domains_held;
 	void __iomem *gate;
+	/* Sees to it that the DARTs' domains follow a runtime suspend. */
+	struct delayed_work idle_check;
 
 	/* The one runtime PM reference, which covers all queued work. */
 	bool held;

@@ -206,6 +206,17 @@ TEST(Validator, ModesThatMayNotReduceOrMayParseOtherwiseAreNotSized) {
   }
 }
 
+TEST(Validator, NoSecondSourceIsSizedBesideAnInterleavedFirst) {
+  for (const unsigned element : {0, ELEMENT_FP16}) {
+    Tasks tasks = tasks_of(add_program());
+    tasks[0].set(Field::kSrc2Element, element);
+    tasks[0].set(Field::kSrc2Format, element == 0 ? FORMAT_BYTES : FORMAT_FP16);
+    EXPECT_EQ(validate(tasks).rule(), DRM_ANE_RULE_NONE);
+    tasks[0].set(Field::kSrc1Format, FORMAT_FP16_BY_8);
+    EXPECT_EQ(validate(tasks).rule(), DRM_ANE_RULE_UNSIZED) << element;
+  }
+}
+
 TEST(Validator, SaysWhichBytesAreOverwritten) {
   const isa::Shape shape{1, 2, 2, 32};
   const auto span_of = [&](std::uint64_t second_offset, std::uint64_t channel_stride) {
