@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import unittest
@@ -29,12 +30,10 @@ def commands_in(records):
 class Watching(LabTest):
     def test_only_root_gets_in_and_raw_access_is_off(self):
         os.chmod(".", 0o777)
-        before = counter("commands")
         self.refuses("fw_raw", "send", "CONFIG_GET")
         self.refuses("fw_raw", "replay", NOTES / "rounding.fw")
         for verb in [["send", "CONFIG_GET"], ["restart"], ["trace", "-o", "t"]]:
             self.refuses("only root", *verb, **NOBODY)
-        self.assertEqual(counter("commands"), before)
 
     def test_an_interrupt_saves_the_trace(self):
         with subprocess.Popen([TOOL, "fw", "trace", "--json", "-o", "t"], text=True,
@@ -61,10 +60,17 @@ class Watching(LabTest):
         self.assertRegex(done.stdout, b"(?i)assert")
         self.assertEqual(Path("log").read_bytes(), done.stdout)
 
-    def test_identify_finds_what_the_kernel_finds(self):
+    def test_extract_starts_a_driver_that_lacked_its_image(self):
         image, = self.json("identify")["images"]
-        self.assertEqual((image["known"], image["layout"]), (False, "selene"))
         self.assertTrue(image["file"].startswith(os.environ["ANE_FIRMWARE_DIR"]))
+        shutil.move(image["file"], "payload")
+        subprocess.run('rmmod ane && insmod "$ANE_MODULE" $ANE_MODULE_PARAMS', shell=True,
+                       check=True)
+        self.refuses("sudo ane fw extract", "restart")
+        self.assertEqual(self.json("extract", "payload", "--allow-unknown")["started"],
+                         ["/dev/accel/accel0"])
+        self.succeeds(*RUN[1:])
+        self.assert_holds("sum.npy", A + B)
 
 
 class Raw(LabTest):

@@ -2,6 +2,7 @@
 // Reading firmware images, and the verbs extract and identify.
 #include "tools/fw/image.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #if ANE_FW_IMAGES
@@ -15,6 +16,7 @@
 #include "libane/runtime/text.hpp"
 #include "tools/command.hpp"
 #include "tools/fw/input.hpp"
+#include "tools/fw/session.hpp"
 #include "tools/output_files.hpp"
 #include "tools/report.hpp"
 
@@ -247,6 +249,26 @@ void warn_about_boot_firmware() {
                   quote(version)));
 }
 
+// Has the driver look again, if it found no image that it could use. Returns the nodes that work
+// now.
+std::vector<std::string> start_waiting_engines() {
+  std::vector<std::string> started;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/sys/class/accel", ignored)) {
+    const fs::path& node = entry.path();
+    const fs::path device = node / "device";
+    if (wedge_reason(device).find("ane fw extract") == std::string::npos) continue;
+    const std::string name = "/dev/accel" / node.filename();
+    const runtime::UniqueFd reset(open((device / "reset").c_str(), O_WRONLY | O_CLOEXEC));
+    if (reset && write(reset.get(), "1", 1) == 1) {
+      started.push_back(name);
+    } else {
+      report_warning(fmt::format("{} still takes no jobs: {}", name, wedge_reason(device)));
+    }
+  }
+  return started;
+}
+
 int run_extract(const Arguments& arguments) {
   const std::string& source = arguments.values("SOURCE").front();
   const fs::path directory = arguments.value("directory").value_or(kFirmwareDirectory);
@@ -290,6 +312,12 @@ int run_extract(const Arguments& arguments) {
     report_warning("the driver takes an unknown image only with unknown_firmware=1");
   }
   warn_about_boot_firmware();
+  report["started"] = Json::arrayValue;
+  for (const std::string& node :
+       arguments.has("directory") ? std::vector<std::string>() : start_waiting_engines()) {
+    report["started"].append(node);
+    text += fmt::format("Started {}.\n", node);
+  }
   arguments.has("json") ? print_json(report) : print(text);
   return kExitSuccess;
 }

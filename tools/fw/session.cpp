@@ -62,21 +62,9 @@ runtime::DeviceInfo find_engine(std::string name) {
       throw Error(ErrorCode::kPermission,
                   "raw access to the firmware is off. This turns it on, and taints the kernel:\n"
                   "  echo 1 | sudo tee /sys/module/ane/parameters/fw_raw");
-    case EIO:
-      throw Error(ErrorCode::kDeviceFailed,
-                  fmt::format("cannot {}: the firmware has failed, or does not boot. Try 'ane fw "
-                              "restart', and see: sudo dmesg | grep -i ane",
-                              what));
     case EPROTO:
       throw Error(ErrorCode::kDeviceFailed,
                   "the firmware broke the ring protocol; recover with 'ane fw restart'");
-    case ENOENT:
-    case ENOPKG:
-    case ENOEXEC:
-      throw Error(ErrorCode::kNoDevice,
-                  fmt::format("cannot {}: the driver has no usable image. 'ane fw identify' shows "
-                              "what is installed, and 'ane fw extract' installs one",
-                              what));
     default:
       throw runtime::system_error(error, fmt::format("cannot {}", what));
   }
@@ -102,15 +90,14 @@ Engine::Engine(const std::optional<std::string>& name) : info_(find_engine(name.
   }
   node_ = runtime::UniqueFd(open(info_.name.c_str(), O_RDWR | O_CLOEXEC));
   if (!node_) throw runtime::system_error(errno, "cannot open " + quote(info_.name));
+  struct stat status = {};
+  fstat(node(), &status);
+  sysfs_ = fmt::format("/sys/dev/char/{}:{}/device", major(status.st_rdev), minor(status.st_rdev));
 }
 
 runtime::UniqueFd Engine::open_debugfs(std::string_view file) const {
-  struct stat status = {};
-  fstat(node(), &status);
   std::error_code ignored;
-  const std::filesystem::path device = std::filesystem::read_symlink(
-      fmt::format("/sys/dev/char/{}:{}/device", major(status.st_rdev), minor(status.st_rdev)),
-      ignored);
+  const std::filesystem::path device = std::filesystem::read_symlink(sysfs_, ignored);
   const std::string path =
       fmt::format("/sys/kernel/debug/accel/{}/{}", device.filename().string(), file);
   runtime::UniqueFd stream(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -125,9 +112,19 @@ void Engine::restart() const {
   drm_ane_fw_restart request = {};
   if (drmIoctl(node(), DRM_IOCTL_ANE_FW_RESTART, &request) == 0) return;
   if (errno != EIO) fail(errno, "restart the firmware");
-  throw Error(
-      ErrorCode::kDeviceFailed,
-      "the firmware did not come back, and may need a reboot; see: sudo dmesg | grep -i ane");
+  throw failure();
+}
+
+Error Engine::failure() const {
+  const std::string reason = wedge_reason(sysfs_);
+  return {ErrorCode::kDeviceFailed, reason.empty()
+                                        ? "the firmware has failed; recover with 'ane fw restart'"
+                                        : "the firmware does not start: " + reason};
+}
+
+std::string wedge_reason(const std::string& sysfs_device) {
+  const std::string text = runtime::read_small_file(sysfs_device + "/wedge_reason");
+  return text == "none\n" ? "" : text.substr(0, text.find('\n'));
 }
 
 bool RecordReader::read(const std::function<void(const Record&)>& take) {
@@ -275,6 +272,7 @@ void Session::send(const Step& step, Report& report) {
   }
   listen(error == ETIMEDOUT ? kLastWordsMs : 0, report);
   if (error == 0) return check_reply(step, bytes);
+  if (error == EIO) throw engine_.failure();
   if (error != ETIMEDOUT) fail(error, "send the command");
   if (!step.expects_silence) throw Error(ErrorCode::kTimeout, silence_text(bytes, timeout_ms_));
   report.text += fmt::format("no reply in {} ms, as expected\n", timeout_ms_);

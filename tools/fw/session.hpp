@@ -24,11 +24,17 @@ class Engine {
   int node() const { return node_.get(); }
   runtime::UniqueFd open_debugfs(std::string_view file) const;
   void restart() const;
+  // What an EIO from the driver stands for.
+  Error failure() const;
 
  private:
   runtime::DeviceInfo info_;
   runtime::UniqueFd node_;
+  std::string sysfs_;
 };
+
+// Why the driver has given the engine up. Empty if it has not.
+std::string wedge_reason(const std::string& sysfs_device);
 
 // One of the debugfs files.
 class RecordReader {
