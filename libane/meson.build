@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 subdir('isa')
 subdir('format')
-subdir('compiler')
 subdir('emulator')
 subdir('runtime')
+subdir('compiler')
 subdir('python')

@@ -118,7 +118,11 @@ class Evaluator {
   }
 
   Floats operator()(const op::Reduce& reduce) const {
-    return narrowed(reduction(reduce.kind, reduce.axes, widened()));
+    Doubles values = reduction(reduce.kind, reduce.axes, widened());
+    if (reduce.kind == op::Reduce::kInverseRms) {
+      for (double& value : values) value = 1 / std::sqrt(value + reduce.epsilon);
+    }
+    return narrowed(values);
   }
 
   Floats operator()(const op::Softmax& softmax) const {
@@ -138,11 +142,8 @@ class Evaluator {
       const Doubles means = reduction(op::Reduce::kMean, norm.axes, values);
       along(norm.axes, [&](auto i, auto j) { values[i] -= means[j]; });
     }
-    const Doubles lengths = reduction(op::Reduce::kL2, norm.axes, values);
-    const double share = static_cast<double>(lengths.size()) / static_cast<double>(values.size());
-    along(norm.axes, [&](auto i, auto j) {
-      values[i] /= std::sqrt(lengths[j] * lengths[j] * share + norm.epsilon);
-    });
+    const Doubles squares = reduction(op::Reduce::kMeanSquare, norm.axes, values);
+    along(norm.axes, [&](auto i, auto j) { values[i] /= std::sqrt(squares[j] + norm.epsilon); });
     return narrowed(values);
   }
 
@@ -235,14 +236,15 @@ class Evaluator {
       least[j] = std::min(least[j], values[i]);
     });
     if (kind == kMax || kind == kMin) return kind == kMax ? most : least;
+    const bool averages = kind == kMean || kind == kMeanSquare || kind == kInverseRms;
     along(axes, [&](auto i, auto j) {
       const double value = values[i];
-      sums[j] += kind == kL2          ? value * value
-                 : kind == kLogSumExp ? std::exp(value - most[j])
-                                      : value;
+      sums[j] += kind == kLogSumExp              ? std::exp(value - most[j])
+                 : kind == kSum || kind == kMean ? value
+                                                 : value * value;
     });
     for (std::size_t j = 0; j < count; ++j) {
-      if (kind == kMean) sums[j] *= static_cast<double>(count) / static_cast<double>(values.size());
+      if (averages) sums[j] *= static_cast<double>(count) / static_cast<double>(values.size());
       if (kind == kL2) sums[j] = std::sqrt(sums[j]);
       if (kind == kLogSumExp) sums[j] = std::isinf(most[j]) ? most[j] : most[j] + std::log(sums[j]);
     }

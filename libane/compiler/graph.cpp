@@ -343,12 +343,16 @@ Value Graph::input(std::string name, Dims dims, format::ElementType type) {
 }
 
 Value Graph::constant(Dims dims, std::vector<float> values, std::string source) {
+  return shared_constant(std::move(dims),
+                         {std::make_shared<const std::vector<float>>(std::move(values))},
+                         std::move(source));
+}
+
+Value Graph::shared_constant(Dims dims, op::Constant values, std::string source) {
   check_dims(dims);
-  require(element_count(dims) == std::ssize(values), "a constant's values do not fill its shape");
-  return append({op::Constant{std::make_shared<const std::vector<float>>(std::move(values))},
-                 {},
-                 std::move(dims),
-                 std::move(source)});
+  require(values.values != nullptr && element_count(dims) == std::ssize(*values.values),
+          "a constant's values do not fill its shape");
+  return append({std::move(values), {}, std::move(dims), std::move(source)});
 }
 
 Value Graph::add(Operation operation, std::vector<Value> operands, std::string source) {

@@ -102,8 +102,9 @@ struct Pool {
 
 // The reduced axes stay, with extent 1.
 struct Reduce {
-  enum Kind { kSum, kMean, kMax, kMin, kL2, kLogSumExp } kind;
+  enum Kind { kSum, kMean, kMax, kMin, kL2, kLogSumExp, kSumSquare, kMeanSquare, kInverseRms } kind;
   Dims axes;
+  double epsilon = 0;  // kInverseRms is 1 / sqrt(mean(x^2) + epsilon)
 };
 
 struct Softmax {
@@ -187,6 +188,8 @@ class Graph {
   Value input(std::string name, Dims dims,
               format::ElementType type = format::ElementType::kFloat32);
   Value constant(Dims dims, std::vector<float> values, std::string source = {});
+  // The same, with values that another graph may hold too.
+  Value shared_constant(Dims dims, op::Constant values, std::string source = {});
   // Infers the shape. If every operand is a constant, so is the result, computed in double.
   Value add(Operation operation, std::vector<Value> operands, std::string source = {});
   // Any value will do, an input or a constant too, and more than once.

@@ -14,7 +14,8 @@ namespace {
 
 using enum Field;
 
-constexpr std::uint64_t kCoreMemory = 65536;
+// Weights come at a third of the speed when a core streams close to a multiple of 1 MiB.
+constexpr std::uint64_t kLongestStream = (1U << 20) - 32768;
 
 void require(bool condition, const char* problem) {
   if (!condition) throw Error(ErrorCode::kInvalidArgument, problem);
@@ -81,14 +82,15 @@ std::uint32_t lanes_for(const KernelLayout& kernel) {
 
 // The most output channels of a group that one task may have.
 std::uint64_t outputs_per_task(const KernelLayout& kernel) {
-  if (kernel.small_source) return round_up(kernel.outputs, kCoreCount);
   const std::uint64_t taps = kernel.inputs * round_up(kernel.height, kernel.stride_y) *
                              round_up(kernel.width, kernel.stride_x);
   const std::uint64_t dense = 2 * (taps + kernel.bias);
   const std::uint64_t each = kernel.sparse ? dense + divide_up(taps, 4) + 3 : dense;
-  const std::uint64_t room = (kCoreMemory - kernel.table * kTableBytes) / kernel.groups;
+  // In small-source mode each weight is used once, so it need not stay in the core.
+  const std::uint64_t memory = kernel.small_source ? kLongestStream : kCoreMemory;
+  const std::uint64_t room = (memory - (kernel.table ? kTableBytes : 0)) / kernel.groups;
   const std::uint64_t count = room / kDmaAlignment * kDmaAlignment / each;
-  return kCoreCount * std::max<std::uint64_t>(count / 2 * 2, 1);
+  return kCoreCount * std::clamp<std::uint64_t>(count / 2 * 2, 1, kMaxExtent / kCoreCount);
 }
 
 // Views 1 x (G * C) x H x W as G x C x H x W.
@@ -109,11 +111,24 @@ std::uint32_t broadcast_axes(const Shape& operand, const Shape& result) {
          axis(operand.w, result.w, kAlongW);
 }
 
+void load_buffers(Task& task, unsigned slot, std::span<const CoreBuffer> buffers) {
+  const bool h13 = task.generation() == Generation::kH13;
+  task.set(kWeightsSlot, slot)
+      .set(kWeightsSlotEnable, 1)
+      .set_register_of(kWeightsDmaEnable, h13 ? 0x40 : 0x102C0)
+      .set(kWeightsDmaSparse, task.get(kWeightsSparse));
+  for (unsigned core = 0; core < buffers.size(); ++core) {
+    task.set_register_of(kCoreEnable, h13 ? 0x81 : 0x21, core)
+        .set(kCoreOffset, buffers[core].offset, core)
+        .set(kCoreSize, buffers[core].size, core);
+  }
+}
+
 }  // namespace
 
 std::uint64_t DramTensor::end() const {
-  return offset +
-         round_up(Placement{0, strides.n, strides.c, strides.h}.extent(shape), kDmaAlignment);
+  const Placement placement{0, strides.n, strides.c, strides.h, interleave};
+  return offset + round_up(placement.extent(shape), kDmaAlignment);
 }
 
 DramTensor DramTensor::channels(std::uint32_t first, std::uint32_t count) const {
@@ -132,7 +147,11 @@ Task TaskBuilder::start_task(const DramTensor& source1, const DramTensor* source
   if (source2 != nullptr) {
     place(task, kSource2Fields, *source2, h13 ? kFormatPlanarSource2 : kFormatPlanar);
   }
-  place(task, kResultFields, result, kFormatPlanar | kFormatZeroPad);
+  require(source1.interleave == 1 && (source2 == nullptr || source2->interleave == 1) &&
+              (result.interleave == 1 || result.interleave == 8),
+          "only a result can be interleaved, and only by 8");
+  place(task, kResultFields, result,
+        (result.interleave == 1 ? kFormatPlanar : kFormatInterleaved) | kFormatZeroPad);
   for (const Field field :
        {kInDepth, kOutDepth, kConvKernelWidth, kConvKernelHeight, kConvStrideX, kConvStrideY,
         kConvOutputsX, kConvOutputsY, kGroupUnicastChannels, kTileHeight}) {
@@ -141,7 +160,7 @@ Task TaskBuilder::start_task(const DramTensor& source1, const DramTensor* source
   task.set(kCfgDmaSources, source2 != nullptr ? 3 : 1)
       .set_register_of(kL2Src1Type, 0x500172)
       .set(kL2Src2Dma, source2 != nullptr)
-      .set_register_of(kL2DstType, 0x50017A);
+      .set_register_of(kL2DstType, 0x50007A | result.interleave << 8);
   if (!h13) {
     task.set_register_of(kSrcEnable, 0xE21).set(kSrc1CacheHints, 0xCE);
     if (source2 != nullptr) task.set_register_of(kSrc2Hints, 0xE20).set(kSrc2CacheHints, 0xCE);
@@ -152,9 +171,7 @@ Task TaskBuilder::start_task(const DramTensor& source1, const DramTensor* source
   // Bit 18 of a DMA config makes it wait for the earlier tasks that touch its range.
   const auto produced = [&](const DramTensor& tensor) { return written_slots_[tensor.slot]; };
   const bool waits2 = source2 != nullptr && produced(*source2);
-  const bool overwrites = std::any_of(reads_.begin(), reads_.end(), [&](const Range& read) {
-    return read.slot == result.slot && read.begin < result.end() && result.offset < read.end;
-  });
+  const bool overwrites = was_read(result);
   task.set_register_of(kSrcEnable, produced(source1) ? 0x53901
                                    : waits2          ? 0x73881
                                                      : 0x33881)
@@ -176,20 +193,33 @@ Task TaskBuilder::start_task(const DramTensor& source1, const DramTensor* source
   return task;
 }
 
-void TaskBuilder::attach_buffers(Task& task,
-                                 const std::vector<std::vector<std::uint8_t>>& buffers) {
-  const bool h13 = generation_ == Generation::kH13;
-  task.set(kWeightsSlot, kConstantSlot)
-      .set(kWeightsSlotEnable, 1)
-      .set_register_of(kWeightsDmaEnable, h13 ? 0x40 : 0x102C0)
-      .set(kWeightsDmaSparse, task.get(kWeightsSparse));
-  for (unsigned core = 0; core < buffers.size(); ++core) {
+std::vector<CoreBuffer> TaskBuilder::store_buffers(
+    const std::vector<std::vector<std::uint8_t>>& buffers) {
+  std::vector<CoreBuffer> stored;
+  for (const std::vector<std::uint8_t>& bytes : buffers) {
     constants_.resize(round_up(constants_.size(), kDmaAlignment));
-    task.set_register_of(kCoreEnable, h13 ? 0x81 : 0x21, core)
-        .set(kCoreOffset, constants_.size(), core)
-        .set(kCoreSize, buffers[core].size(), core);
-    constants_.insert(constants_.end(), buffers[core].begin(), buffers[core].end());
+    stored.push_back({true, constants_.size(), bytes.size()});
+    constants_.insert(constants_.end(), bytes.begin(), bytes.end());
   }
+  return stored;
+}
+
+void TaskBuilder::note_read(unsigned slot, std::uint64_t begin, std::uint64_t end) {
+  auto& ranges = reads_.at(slot);
+  for (auto next = ranges.upper_bound(end);
+       next != ranges.begin() && std::prev(next)->second >= begin;) {
+    --next;
+    begin = std::min(begin, next->first);
+    end = std::max(end, next->second);
+    next = ranges.erase(next);
+  }
+  ranges.emplace(begin, end);
+}
+
+bool TaskBuilder::was_read(const DramTensor& tensor) const {
+  const auto& ranges = reads_.at(tensor.slot);
+  const auto next = ranges.lower_bound(tensor.end());
+  return next != ranges.begin() && std::prev(next)->second > tensor.offset;
 }
 
 void TaskBuilder::finish_task(Task task) {
@@ -206,7 +236,7 @@ void TaskBuilder::finish_task(Task task) {
     if (access.is_write()) {
       written_slots_.set(access.slot);
     } else if (written_slots_[access.slot]) {
-      reads_.push_back({access.slot, access.base, access.end()});
+      note_read(access.slot, access.base, access.end());
     }
   }
   // Microseconds at 34 GB/s.
@@ -216,9 +246,21 @@ void TaskBuilder::finish_task(Task task) {
 
 void TaskBuilder::convolution(const DramTensor& source, const DramTensor& result,
                               const Convolution& layer) {
-  require(source.shape.n == 1 && result.shape.n == 1, "a convolution's batch must be 1");
-  require(source.shape.elements() != 0 && result.shape.elements() != 0,
-          "a tensor must not be empty");
+  const ConvolutionPass pass{source, result};
+  convolution({&pass, 1}, layer);
+}
+
+void TaskBuilder::convolution(std::span<const ConvolutionPass> passes, const Convolution& layer) {
+  require(!passes.empty(), "a convolution needs a source");
+  const auto& [source, result] = passes.front();
+  bool small = true;
+  for (const auto& [from, to] : passes) {
+    require(from.shape.n == 1 && to.shape.n == 1, "a convolution's batch must be 1");
+    require(from.shape.elements() != 0 && to.shape.elements() != 0, "a tensor must not be empty");
+    require(from.shape.c == source.shape.c && to.shape.c == result.shape.c,
+            "the passes must have the same channels");
+    small = small && to.shape.h <= 8 && to.shape.w <= 8;
+  }
   require(layer.stride != 0 && layer.kernel_height != 0 && layer.kernel_width != 0,
           "the kernel's size and stride must be at least 1");
   require(
@@ -232,32 +274,51 @@ void TaskBuilder::convolution(const DramTensor& source, const DramTensor& result
   kernel.inputs = source.shape.c / layer.groups;
   kernel.height = layer.kernel_height;
   kernel.width = layer.kernel_width;
-  kernel.stride_y = kernel.stride_x = layer.stride;
+  kernel.stride_y = layer.stride;
+  kernel.stride_x = layer.stride_x != 0 ? layer.stride_x : layer.stride;
   kernel.bias = !layer.bias.empty();
-  kernel.sparse = layer.stride > 1 && generation_ == Generation::kH13;
-  kernel.small_source = result.shape.h <= 8 && result.shape.w <= 8;
+  kernel.sparse =
+      (layer.sparse || kernel.stride_y * kernel.stride_x > 1) && generation_ == Generation::kH13;
+  kernel.small_source = small;
   kernel.table = layer.epilogue.activation == Activation::kTable;
   require(layer.weights.size() == result.shape.c * kernel_row_size(kernel),
           "the number of weights does not fit the kernel and the channels");
   require(!kernel.bias || layer.bias.size() == result.shape.c,
           "there must be one bias for each output channel, or none");
 
-  const DramTensor sources = grouped(source, kernel.groups);
-  const DramTensor results = grouped(result, kernel.groups);
+  const std::uint32_t outputs = kernel.outputs;
   const std::uint64_t most = outputs_per_task(kernel);
-  for (std::uint32_t first = 0; first < results.shape.c; first += kernel.outputs) {
-    kernel.outputs = std::min<std::uint64_t>(results.shape.c - first, most);
+  std::vector<Half> weights, biases;
+  for (std::uint32_t first = 0; first < outputs; first += kernel.outputs) {
+    kernel.outputs = std::min<std::uint64_t>(outputs - first, most);
     if (kernel.outputs > kCoreCount) kernel.outputs -= kernel.outputs % kCoreCount;
     kernel.cores = cores_for(kernel.outputs);
     kernel.lanes = depthwise ? 1 : lanes_for(kernel);
-    convolution_task(depthwise ? sources.channels(first, kernel.outputs) : sources,
-                     results.channels(first, kernel.outputs), layer, kernel, first);
+    // This task's channels of each group.
+    const auto share = [&](std::span<const Half> all, std::uint64_t each, std::vector<Half>& part) {
+      if (all.empty()) return all;
+      if (kernel.groups == 1) return all.subspan(first * each, kernel.outputs * each);
+      part.clear();
+      for (std::uint64_t group = 0; group < kernel.groups; ++group) {
+        const auto run = all.subspan((group * outputs + first) * each, kernel.outputs * each);
+        part.insert(part.end(), run.begin(), run.end());
+      }
+      return std::span<const Half>(part);
+    };
+    const std::vector<CoreBuffer> buffers =
+        store_buffers(pack_weights(kernel, share(layer.weights, kernel_row_size(kernel), weights),
+                                   share(layer.bias, 1, biases), layer.epilogue.table));
+    for (const auto& [from, to] : passes) {
+      convolution_task(
+          depthwise ? from.channels(first, kernel.outputs) : grouped(from, kernel.groups),
+          grouped(to, kernel.groups).channels(first, kernel.outputs), layer, kernel, buffers);
+    }
   }
 }
 
 void TaskBuilder::convolution_task(const DramTensor& source, const DramTensor& result,
-                                   const Convolution& layer, KernelLayout kernel,
-                                   std::uint32_t first_output) {
+                                   const Convolution& layer, const KernelLayout& kernel,
+                                   std::span<const CoreBuffer> buffers) {
   Task task = start_task(source, nullptr, result, true);
   set_shapes(task, source.shape, result.shape);
   set_unit(task, kNeTask, kernel.cores);
@@ -273,28 +334,40 @@ void TaskBuilder::convolution_task(const DramTensor& source, const DramTensor& r
       .set(kCfgSmallSource, kernel.small_source)
       .set(kWeightsSparse, kernel.sparse)
       .set(kNeChannelBias, kernel.bias);
-
-  // This task's channels of each group.
-  const auto share = [&](const std::vector<Half>& all, std::uint64_t per_output) {
-    std::vector<Half> part;
-    for (std::size_t group = 0; group < all.size(); group += all.size() / kernel.groups) {
-      const Half* first = &all[group + first_output * per_output];
-      part.insert(part.end(), first, first + kernel.outputs * per_output);
-    }
-    return part;
-  };
-  attach_buffers(task, pack_weights(kernel, share(layer.weights, kernel_row_size(kernel)),
-                                    share(layer.bias, 1), layer.epilogue.table));
+  load_buffers(task, kConstantSlot, buffers);
   finish_task(std::move(task));
 }
 
-void TaskBuilder::copy(const DramTensor& source, const DramTensor& result,
-                       const Epilogue& epilogue) {
-  require(source.shape == result.shape, "a copy's source and result must have one shape");
+void TaskBuilder::product(const DramTensor& source, const DramTensor& result,
+                          const RunTimeWeights& weights, const Epilogue& epilogue) {
+  require(source.shape.n == 1 && result.shape.n == 1, "a product's batch must be 1");
+  require(epilogue.activation != Activation::kTable, "run-time weights leave no room for a table");
+  require(!tasks_.empty() && std::has_single_bit(weights.lanes),
+          "run-time weights need an earlier task, and lanes that are a power of two");
+  Task task = start_task(source, nullptr, result, true);
+  const std::uint32_t bundles = divide_up(result.shape.c, weights.lanes);
+  const std::uint64_t rounds = divide_up(bundles, kCoreCount);
+  set_shapes(task, source.shape, result.shape);
+  set_unit(task, kNeTask, cores_for(bundles));
+  set_epilogue(task, epilogue);
+  task.set(kConvLanesLog2, log2_up(weights.lanes)).set(kWeightsRunTime, 1);
+  if (generation_ == Generation::kH13) {
+    task.set(kTaskLongHeader, 1).set(kTaskWaitFor, tasks_.size() - 1);
+  }
+  std::vector<CoreBuffer> buffers;
+  for (std::uint64_t core = 0; core < std::min(bundles, kCoreCount); ++core) {
+    buffers.push_back({true, weights.offset + core * weights.core_stride,
+                       round_up(2 * rounds * weights.lanes * source.shape.c, kDmaAlignment)});
+  }
+  load_buffers(task, kScratchSlot, buffers);
+  finish_task(std::move(task));
+}
+
+Task TaskBuilder::start_bypass(const DramTensor& source, const DramTensor& result,
+                               const Shape& output, std::uint32_t cores, const Epilogue& epilogue) {
   const bool table = epilogue.activation == Activation::kTable;
   Task task = start_task(source, nullptr, result, table);
-  const std::uint32_t cores = cores_for(result.shape.c);
-  set_shapes(task, source.shape, result.shape);
+  set_shapes(task, source.shape, output);
   set_unit(task, kNeTask, cores);
   set_epilogue(task, epilogue);
   task.set(kNeOperation, kNeBypass).set(kNeUnityKernel, 1).set(kGroupUnicast, 1);
@@ -302,34 +375,89 @@ void TaskBuilder::copy(const DramTensor& source, const DramTensor& result,
     const auto* entries = reinterpret_cast<const std::uint8_t*>(epilogue.table.data());
     std::vector<std::uint8_t> buffer(entries, entries + sizeof epilogue.table);
     buffer.resize(kTableBytes);
-    attach_buffers(task, {cores, buffer});
+    load_buffers(task, kConstantSlot, store_buffers({cores, buffer}));
+  }
+  return task;
+}
+
+void TaskBuilder::copy(const DramTensor& source, const DramTensor& result,
+                       const Epilogue& epilogue) {
+  require(source.shape == result.shape, "a copy's source and result must have one shape");
+  finish_task(start_bypass(source, result, source.shape, cores_for(result.shape.c), epilogue));
+}
+
+void TaskBuilder::transpose(const DramTensor& source, const DramTensor& result,
+                            const Epilogue& epilogue) {
+  const auto& [n, c, h, w] = source.shape;
+  require(result.shape == Shape{n, w, h, c}, "a transposition's result must be N x W x H x C");
+  Task task = start_bypass(source, result, source.shape, kCoreCount, epilogue);
+  task.set(kCfgTransposeResult, 1).set_register_of(kL2DstType, 0x500172);
+  if (generation_ == Generation::kH13) {
+    // The write's buffer mode goes with that of the result in L2.
+    task.set(kDstHints, task.get(kDstHints) & ~(1U << 25));
+  }
+  finish_task(std::move(task));
+}
+
+void TaskBuilder::channel_max(const DramTensor& source, const DramTensor& result) {
+  const auto& [n, c, h, w] = source.shape;
+  require(result.shape == Shape{n, 1, h, w}, "a maximum over channels must be N x 1 x H x W");
+  Task task = start_bypass(source, result, result.shape, 1, {});
+  task.set(kNeOperation, kNeMaximum).set(kGroupUnicastChannels, c).set(kL2PaddingMode, 1);
+  finish_task(std::move(task));
+}
+
+void TaskBuilder::planar(const PeOperation& operation, const DramTensor& a, const DramTensor* b,
+                         const DramTensor& result, bool relu_b) {
+  const bool gain = operation.kind == PeOperation::Kind::kGainOffset;
+  require((b == nullptr) == (operation.kind == PeOperation::Kind::kUnary),
+          "the operation takes another number of operands");
+  require(!operation.reduction || (!gain && result.shape == Shape{a.shape.n, a.shape.c, 1, 1}),
+          "a reduction's result must be N x C x 1 x 1");
+  require(!gain || (b->shape.h == 2 && b->shape.w == 1), "offsets and gains must be N x C x 2 x 1");
+  const Shape& work = operation.reduction ? a.shape : result.shape;
+  Task task = start_task(a, b, result, false);
+  set_shapes(task, work, work);
+  set_unit(task, operation.reduction ? (b != nullptr ? kPeBinaryReduce : kPeUnaryReduce)
+                 : gain              ? kPeGainOffset
+                 : b != nullptr      ? kPeBinary
+                                     : kPeUnary);
+  // H14 leaves out what is at its default.
+  const auto set = [&](Field field, std::uint32_t value) {
+    if (task.get(field) != value) task.set(field, value);
+  };
+  set(kSrc1Broadcast, broadcast_axes(a.shape, work));
+  if (b != nullptr) {
+    const Shape operand = gain ? Shape{b->shape.n, b->shape.c, work.h, work.w} : b->shape;
+    task.set(kSrc2Broadcast, broadcast_axes(operand, work))
+        .set(kPeOperation, static_cast<std::uint32_t>(operation.elementwise))
+        .set(kPeUsesSrc2, 1);
+  }
+  set(kSrc2Relu, relu_b);
+  set(kPeNegateA, operation.negate_a);
+  set(kPeNegateB, operation.negate_b);
+  set(kPeCondition, operation.absolute);
+  task.set(kPePrescale, operation.prescale)
+      .set(kPeBias, operation.bias)
+      .set(kPeScale, operation.scale);
+  if (operation.reduction) {
+    task.set(kPeReduction, static_cast<std::uint32_t>(*operation.reduction))
+        .set(kL2PaddingMode, operation.reduction == Reduction::kMax)
+        .set(kPeFinal, std::bit_cast<std::uint32_t>(operation.final_scale))
+        .set(kPeFinish, static_cast<std::uint32_t>(operation.finish))
+        .set(kPeEpsilon, operation.epsilon);
   }
   finish_task(std::move(task));
 }
 
 void TaskBuilder::elementwise(Elementwise operation, const DramTensor& a, const DramTensor& b,
                               const DramTensor& result) {
-  Task task = start_task(a, &b, result, false);
-  set_shapes(task, result.shape, result.shape);
-  set_unit(task, kPeBinary);
-  task.set(kSrc1Broadcast, broadcast_axes(a.shape, result.shape))
-      .set(kSrc2Broadcast, broadcast_axes(b.shape, result.shape))
-      .set(kPeOperation, static_cast<std::uint32_t>(operation))
-      .set(kPeUsesSrc2, 1);
-  finish_task(std::move(task));
+  planar({.kind = PeOperation::Kind::kBinary, .elementwise = operation}, a, &b, result);
 }
 
 void TaskBuilder::reduce(Reduction reduction, const DramTensor& source, const DramTensor& result,
                          float scale) {
-  require(result.shape == Shape{source.shape.n, source.shape.c, 1, 1},
-          "a reduction's result must be N x C x 1 x 1");
-  Task task = start_task(source, nullptr, result, false);
-  set_shapes(task, source.shape, source.shape);
-  set_unit(task, kPeUnaryReduce);
-  task.set(kPeReduction, static_cast<std::uint32_t>(reduction))
-      .set(kL2PaddingMode, reduction == Reduction::kMax)
-      .set(kPeFinal, std::bit_cast<std::uint32_t>(scale));
-  finish_task(std::move(task));
+  planar({.reduction = reduction, .final_scale = scale}, source, nullptr, result);
 }
 
 void TaskBuilder::global_mean(const DramTensor& source, const DramTensor& result) {

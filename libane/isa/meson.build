@@ -2,6 +2,7 @@
 isa_sources = files(
   'access.cpp',
   'builder.cpp',
+  'envelope.cpp',
   'operation.cpp',
   'registers.cpp',
   'registers_h13.cpp',

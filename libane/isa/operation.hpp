@@ -89,7 +89,7 @@ struct PeOperation {
   Elementwise elementwise = Elementwise::kAdd;
   bool negate_a = false, negate_b = false, absolute = false;
   Half prescale = kHalfOne, bias = 0, scale = kHalfOne;
-  std::optional<Reduction> reduction;
+  std::optional<Reduction> reduction{};
   float final_scale = 1;
   ReductionFinish finish = ReductionFinish::kNone;
   Half epsilon = 0;

@@ -17,6 +17,8 @@ constexpr std::uint64_t kL2BankCycle = 1024;
 constexpr std::uint64_t kResultBufferPerLane = 8192;
 constexpr std::uint64_t kNeStrip = 128;  // pixels
 constexpr std::uint64_t kPeStrip = 512;
+constexpr std::uint64_t kLargestRowPad = 0x50;
+constexpr std::uint64_t kMaxLanes = 32;
 
 [[noreturn]] void too_large() {
   throw Error(ErrorCode::kLimit, "a row of all channels does not fit in L2; split the channels");
@@ -37,6 +39,25 @@ std::uint64_t ne_row_pad(std::uint32_t shape_max, std::uint32_t stride) {
   if (shape_max < 2) return 0;
   if (stride == 1) return shape_max == 2 ? 0x50 : 0x30;
   return shape_max == 2 ? 0x30 : 0x20;
+}
+
+std::uint64_t ne_strip(std::uint64_t kernel_width, std::uint64_t stride) {
+  return (kNeStrip - 1) * stride + round_up(kernel_width, stride);
+}
+
+// A transposing copy holds whole planes of its result. Apple's all have one row.
+void plan_transposed_copy(Task& task) {
+  const Shape input = input_shape(task);
+  const std::uint64_t channel = row_bytes(std::min<std::uint64_t>(input.w, kNeStrip));
+  const std::uint64_t row = input.c * channel;
+  const std::uint64_t plane = input.w * row_bytes(input.c);
+  const std::uint32_t shape_max = task.get(kCfgShapeMax);
+  std::uint64_t tile = std::min<std::uint64_t>(input.h, kL2Size / (row + plane));
+  if (tile == 0) too_large();
+  if (tile < input.h && tile >> shape_max != 0) tile = tile >> shape_max << shape_max;
+  set_buffer(task, kSource1Fields, 0, channel, input.c, row);
+  set_buffer(task, kResultFields, tile * row, row_bytes(input.c), input.w, plane);
+  task.set(kTileHeight, tile);
 }
 
 // False if no tile fits with this channel stride.
@@ -68,12 +89,11 @@ void plan_ne(Task& task) {
   task.set(kCfgShapePreferred, small ? 4 : 0)
       .set(kCfgShapeMin, small ? 4 : 0)
       .set(kCfgShapeMax, shape_max);
+  if (task.get(kCfgTransposeResult) && task.get(kNeUnityKernel)) return plan_transposed_copy(task);
 
   // What a strip needs beside a wide or strided kernel is a guess, and a whole row cannot be
   // too small, so that comes first.
-  const std::uint64_t stride = task.get(kConvStrideX);
-  const std::uint64_t strip =
-      (kNeStrip - 1) * stride + round_up(task.get(kConvKernelWidth), stride);
+  const std::uint64_t strip = ne_strip(task.get(kConvKernelWidth), task.get(kConvStrideX));
   const std::uint64_t width = task.get(kInWidth);
   if (strip > kNeStrip && fit_ne_source(task, row_bytes(width))) return;
   if (!fit_ne_source(task, row_bytes(std::min(width, strip)))) too_large();
@@ -111,6 +131,23 @@ void plan_pe(Task& task) {
 }
 
 }  // namespace
+
+std::uint32_t max_core_channels(std::uint64_t width, const KernelLayout& kernel) {
+  const std::uint64_t room = kL2Size - kMaxLanes * kResultBufferPerLane;
+  const std::uint64_t row = room / round_up(kernel.height, kernel.stride_y) - kLargestRowPad;
+  const std::uint64_t strip = std::min(width, ne_strip(kernel.width, kernel.stride_x));
+  return std::min<std::uint64_t>(row / row_bytes(strip), 2ULL * kMaxExtent);
+}
+
+std::uint32_t max_planar_channels(std::uint64_t width, unsigned sources) {
+  const std::uint64_t row = (kL2Size - kResultBufferPerLane) / sources - 2 * kLargestRowPad;
+  return std::min<std::uint64_t>(row / row_bytes(std::min(width, kPeStrip)), kMaxExtent);
+}
+
+std::uint32_t max_transposed_width(std::uint64_t channels) {
+  const std::uint64_t room = kL2Size - std::min<std::uint64_t>(channels * 2 * kNeStrip, kL2Size);
+  return std::min<std::uint64_t>(room / row_bytes(channels) / 32 * 32, kMaxExtent);
+}
 
 void plan_tiles(Task& task) {
   if (task.get(kCfgTaskType) == kNeTask) {

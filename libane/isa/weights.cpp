@@ -71,21 +71,26 @@ void append(std::vector<std::uint8_t>& bytes, Half value) {
 
 void append_sparse(std::vector<std::uint8_t>& bytes, std::span<const Half> values) {
   const std::size_t start = bytes.size();
-  bytes.resize(start + kSparseLengthBytes);
-  std::size_t mask = 0;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (i % 8 == 0) {
-      mask = bytes.size();
-      bytes.push_back(0);
+  bytes.resize(start + kSparseLengthBytes + divide_up(values.size(), 8) + 2 * values.size());
+  std::uint8_t* const body = &bytes[start + kSparseLengthBytes];
+  std::uint8_t* next = body;
+  for (std::size_t first = 0; first < values.size(); first += 8) {
+    std::uint8_t* const mask_byte = next++;
+    unsigned mask = 0;
+    for (std::size_t i = 0; i < std::min<std::size_t>(8, values.size() - first); ++i) {
+      // A zero is written too and then overwritten, which is faster than a branch.
+      const bool present = (values[first + i] & ~kHalfSign) != 0;
+      std::memcpy(next, &values[first + i], sizeof(Half));
+      next += present * sizeof(Half);
+      mask |= unsigned{present} << i;
     }
-    if ((values[i] & ~kHalfSign) == 0) continue;
-    bytes[mask] |= 1U << i % 8;
-    append(bytes, values[i]);
+    *mask_byte = mask;
   }
-  const std::size_t length = bytes.size() - start - kSparseLengthBytes;
+  const std::size_t length = next - body;
   if (length >> 8 * kSparseLengthBytes)
     throw Error(ErrorCode::kLimit, "a sparse block is too long");
   std::memcpy(&bytes[start], &length, kSparseLengthBytes);
+  bytes.resize(start + kSparseLengthBytes + length);
 }
 
 Half load_half(const std::uint8_t* bytes) {
@@ -180,14 +185,16 @@ std::vector<std::vector<std::uint8_t>> pack_weights(const KernelLayout& kernel,
       for (std::uint32_t row = 0; kernel.bias && row < block.rows; ++row) {
         append(bytes, biases[block.first_row + row]);
       }
-      values.clear();
-      for (std::uint64_t input = 0; input < row_size; input += row_size / kernel.inputs) {
+      values.assign(order.taps().size() * kernel.inputs * block.positions, 0);
+      Half* next = values.data();
+      const Half* input = &weights[block.first_row * row_size];
+      const std::size_t rows = block.rows, area = std::size_t{kernel.height} * kernel.width;
+      for (std::uint32_t i = 0; i < kernel.inputs; ++i, input += area) {
         for (const std::int16_t tap : order.taps()) {
-          for (std::uint32_t row = 0; row < block.positions; ++row) {
-            const bool filler = tap == TapOrder::kFiller || row >= block.rows;
-            values.push_back(filler ? 0
-                                    : weights[(block.first_row + row) * row_size + input + tap]);
+          if (tap != TapOrder::kFiller) {
+            for (std::size_t row = 0; row < rows; ++row) next[row] = input[row * row_size + tap];
           }
+          next += block.positions;
         }
       }
       if (kernel.sparse) {

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: MIT
+#include "libane/compiler/compiler.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "libane/compiler/lowering.hpp"
+#include "libane/compiler/operators.hpp"
+#include "libane/compiler/passes.hpp"
+#include "libane/isa/envelope.hpp"
+#include "libane/isa/error.hpp"
+#include "libane/isa/weights.hpp"
+
+namespace ane::compiler {
+namespace {
+
+using Reason = std::optional<std::string>;
+
+// For one node: tasks that a loop repeats, and bytes of a tensor with its rows padded.
+constexpr std::int64_t kMaxRepeats = 4096;
+constexpr double kMaxTensorBytes = 0x1p29;
+
+Reason if_repeated(std::int64_t count, std::string_view what) {
+  if (count <= kMaxRepeats) return std::nullopt;
+  return fmt::format("it takes a task for each of {} {}, and the limit is {}", count, what,
+                     kMaxRepeats);
+}
+
+Reason if_larger(double bytes, std::string_view what) {
+  if (bytes <= kMaxTensorBytes) return std::nullopt;
+  return fmt::format("{} would take {:.0f} MiB, and the limit is 512", what, bytes / 0x1p20);
+}
+
+double padded_bytes(const Dims& dims) {
+  return static_cast<double>(dense_bytes(dims, std::ssize(dims) - 1));
+}
+
+Reason convolution_fault(const Graph& graph, const Node& node, const op::Convolution& conv) {
+  const Dims& kernel = graph.dims(node.operands[1]);
+  const bool product = graph.values(node.operands[1]) == nullptr;
+  if (kernel.size() > 4) return "the engine has no convolution over more than two axes";
+  double bytes = padded_bytes(graph.dims(node.operands[0]));
+  for (std::size_t i = 0; i + 2 < kernel.size(); ++i) {
+    const Taps taps = taps_of(conv.window, i, kernel[i + 2], node.dims[i + 2]);
+    const auto extent = static_cast<double>(graph.dims(node.operands[0])[i + 2]);
+    // Each window's taps become channels where the engine has no such kernel.
+    const std::int64_t copies = product || taps.dilation > 2 ? taps.kernel
+                                : is_native(taps, i + 4 - kernel.size())
+                                    ? taps.stride
+                                    : std::min(taps.stride, taps.kernel) + taps.span() / 8;
+    bytes *= std::max(static_cast<double>(taps.count) * static_cast<double>(copies) / extent, 1.0);
+  }
+  if (Reason reason = if_larger(bytes, "its rearranged input")) return reason;
+  if (product) return if_repeated(node.dims[0] * conv.groups, "images and groups");
+  return if_repeated(kernel.size() == 4 ? node.dims[0] : 1, "images");
+}
+
+Reason transposed_fault(const Graph& graph, const Node& node, const Window& window) {
+  const Dims& kernel = graph.dims(node.operands[1]);
+  if (kernel.size() > 4) return "the engine has no convolution over more than two axes";
+  if (graph.values(node.operands[1]) == nullptr) {
+    return "the weights of a transposed convolution must be constant";
+  }
+  double bytes = 4.0 * static_cast<double>(kernel[0] * kernel[1]);
+  for (std::size_t i = 0; i + 2 < kernel.size(); ++i) {
+    const Taps taps = taps_of(window, i, kernel[i + 2], 1);
+    bytes *= static_cast<double>(ceil_to(taps.span(), taps.stride));
+  }
+  if (Reason reason = if_larger(bytes, "its rearranged weights")) return reason;
+  return if_repeated(kernel.size() == 4 ? node.dims[0] : 1, "images");
+}
+
+Reason product_fault(const Graph& graph, const Node& node) {
+  std::int64_t matrices = element_count(node.dims);
+  for (const std::size_t side : {0, 1}) {
+    const Dims& dims = graph.dims(node.operands[side]);
+    const Dims matrix = with_rank(dims, 2);
+    if (graph.values(node.operands[side]) != nullptr &&
+        element_count(dims) == matrix.end()[-1] * matrix.end()[-2]) {
+      return std::nullopt;
+    }
+    if (dims.size() > 1) matrices /= dims[dims.size() - 2 + side];
+  }
+  return if_repeated(matrices, "matrices");
+}
+
+Reason pool_fault(const Graph& graph, const Node& node, const op::Pool& pool) {
+  double bytes = padded_bytes(graph.dims(node.operands[0]));
+  for (std::size_t i = 0; i < pool.kernel.size(); ++i) {
+    const Taps taps = taps_of(pool.window, i, pool.kernel[i], node.dims[i + 2]);
+    const std::int64_t extent = graph.dims(node.operands[0])[i + 2];
+    bytes *= std::max(1.0, static_cast<double>(extent + taps.pad + taps.overhang(extent)) /
+                               static_cast<double>(extent));
+  }
+  if (Reason reason = if_larger(bytes, "its padded input")) return reason;
+  return if_repeated(pool.kind == op::Pool::kAverage && pool.kernel.size() == 2 ? node.dims[0] : 1,
+                     "images");
+}
+
+Reason movement_fault(const Graph& graph, const Node& node) {
+  std::int64_t pieces = node.as<op::Concat>() ? std::ssize(node.operands) : 0;
+  if (const auto* gather = node.as<op::Gather>()) pieces = gather_pieces(gather->indices);
+  for (std::int64_t axis = 0; axis < std::ssize(node.dims); ++axis) {
+    if (const auto* slice = node.as<op::Slice>(); slice != nullptr && slice->steps[axis] < 0) {
+      pieces += slice->counts[axis];
+    }
+    if (const auto* pad = node.as<op::Pad>(); pad != nullptr && pad->mode != op::Pad::kConstant) {
+      pieces += gather_pieces(pad_indices(*pad, axis, graph.dims(node.operands[0])[axis]));
+    }
+  }
+  return if_repeated(pieces, "pieces");
+}
+
+void check_graph(const Graph& graph, const Options& options) {
+  if (graph.outputs().empty()) throw Error(ErrorCode::kInvalidArgument, "the graph has no output");
+  if (const std::size_t ports = graph.inputs().size() + graph.outputs().size(); ports > kMaxPorts) {
+    throw Error(
+        ErrorCode::kLimit,
+        fmt::format("a program has at most {} inputs and outputs, not {}", kMaxPorts, ports));
+  }
+  for (const std::vector<GraphPort>* ports : {&graph.inputs(), &graph.outputs()}) {
+    std::set<std::string_view> names;
+    for (const GraphPort& port : *ports) {
+      if (!names.insert(port.name).second) {
+        throw Error(ErrorCode::kInvalidArgument, fmt::format("two ports are called {}", port.name));
+      }
+    }
+  }
+  const std::vector<bool> needed = needed_values(graph);
+  std::string faults;
+  for (Value value = 0; value < needed.size(); ++value) {
+    if (const Reason reason =
+            needed[value] ? why_unsupported(graph, value, options) : std::nullopt) {
+      faults +=
+          fmt::format("{}{}: {}", faults.empty() ? "" : "\n", graph.node(value).source, *reason);
+    }
+  }
+  if (!faults.empty()) throw Error(ErrorCode::kUnsupported, faults);
+}
+
+// Gives each port the next slot, and the layout that Apple's compiler would.
+std::vector<View> add_ports(const Graph& graph, format::Direction direction,
+                            std::vector<format::Port>& ports) {
+  std::vector<View> views;
+  for (const GraphPort& port :
+       direction == format::Direction::kInput ? graph.inputs() : graph.outputs()) {
+    const Dims& dims = graph.dims(port.value);
+    const Dims four = with_rank(dims, 4);
+    const auto extent = [&](int from_end) {
+      return static_cast<std::uint32_t>(four.end()[-from_end]);
+    };
+    const auto batch = static_cast<std::uint32_t>(element_count({four.begin(), four.end() - 3}));
+    const unsigned slot = isa::kFirstPortSlot + ports.size();
+    ports.push_back(
+        format::make_port(port.name, direction, {slot, {batch, extent(3), extent(2), extent(1)}}));
+    ports.back().logical = {dims, port.type};
+    views.push_back(dense_view(dims, std::ssize(dims) - 1));
+    views.back().storage = std::make_shared<Storage>(Storage{slot});
+  }
+  return views;
+}
+
+std::uint64_t bytes_moved(const isa::Operand& operand) {
+  if (!operand.dram || operand.slot == isa::kConstantSlot) return 0;
+  const auto& [n, c, h, w] = operand.shape;
+  const std::uint64_t interleave = operand.dram->interleave;
+  return n * isa::divide_up(c, interleave) * h *
+         isa::round_up(2 * interleave * w, isa::kDmaAlignment);
+}
+
+const char* kind_of(const isa::Operation& operation) {
+  if (const auto* planar = std::get_if<isa::PeOperation>(&operation.unit)) {
+    return planar->reduction ? "reduction" : "elementwise";
+  }
+  const auto& unit = std::get<isa::NeOperation>(operation.unit);
+  if (unit.kind == isa::NeOperation::Kind::kChannelMax) return "maximum";
+  if (unit.kind == isa::NeOperation::Kind::kConvolution) {
+    return unit.run_time_weights ? "product" : "convolution";
+  }
+  if (unit.activation != isa::Activation::kNone) return "activation";
+  return operation.result.transposed ? "transpose" : "copy";
+}
+
+Report make_report(Emitter& out, const format::Procedure& procedure) {
+  Report report;
+  report.warnings = out.warnings();
+  report.constant_bytes = out.builder().constants().size();
+  for (const format::Scratch& scratch : procedure.scratch) report.scratch_bytes += scratch.size;
+  const std::vector<std::string> sources = out.sources();
+  for (const isa::Task& task : out.builder().tasks()) {
+    const isa::Operation operation = isa::interpret(task);
+    report.tasks.push_back({sources[task.index()], kind_of(operation),
+                            isa::departures_from_samples(task.generation(), operation)});
+    report.activation_bytes += bytes_moved(operation.source1) + bytes_moved(operation.result) +
+                               (operation.source2 ? bytes_moved(*operation.source2) : 0);
+    const auto* unit = std::get_if<isa::NeOperation>(&operation.unit);
+    if (unit == nullptr || unit->kind != isa::NeOperation::Kind::kConvolution) continue;
+    const std::uint64_t terms = isa::kernel_row_size(unit->kernel);
+    report.multiply_adds += operation.output.elements() * terms;
+    if (unit->run_time_weights) report.activation_bytes += 2 * terms * operation.output.c;
+  }
+  return report;
+}
+
+}  // namespace
+
+std::optional<std::string> why_unsupported(const Graph& graph, Value value, const Options&) {
+  const Node& node = graph.node(value);
+  if (node.as<op::Constant>()) return std::nullopt;
+  if (Reason reason = if_larger(padded_bytes(node.dims), "its result")) return reason;
+  for (const Value operand : node.operands) {
+    if (graph.values(operand) != nullptr) continue;
+    if (Reason reason = if_larger(padded_bytes(graph.dims(operand)), "an operand")) return reason;
+  }
+  if (const auto* conv = node.as<op::Convolution>()) return convolution_fault(graph, node, *conv);
+  if (const auto* conv = node.as<op::TransposedConvolution>()) {
+    return transposed_fault(graph, node, conv->window);
+  }
+  if (node.as<op::MatMul>()) return product_fault(graph, node);
+  if (const auto* pool = node.as<op::Pool>()) return pool_fault(graph, node, *pool);
+  return movement_fault(graph, node);
+}
+
+Compiled compile(const Graph& graph, const Options& options) {
+  check_graph(graph, options);
+  const Graph simple = simplify(graph);
+  Emitter out(options.target);
+  std::vector<format::Port> ports;
+  {
+    const std::vector<View> inputs = add_ports(simple, format::Direction::kInput, ports);
+    const std::vector<View> outputs = add_ports(simple, format::Direction::kOutput, ports);
+    lower(simple, inputs, outputs, options.fuse, out);
+  }
+  Compiled compiled{format::make_program(out.builder(), ports), {}};
+  compiled.program.compiler = fmt::format("libane compiler {}", kCompilerRevision);
+  compiled.report = make_report(out, compiled.program.procedures[0]);
+  std::uint64_t bytes = compiled.report.constant_bytes + compiled.report.scratch_bytes;
+  for (const format::Port& port : ports) bytes += port.buffer_size;
+  if (bytes > isa::kAddressSpace) {
+    throw Error(ErrorCode::kLimit,
+                "the program's buffers exceed the engine's 4 GiB of addresses; split the model");
+  }
+  return compiled;
+}
+
+}  // namespace ane::compiler
