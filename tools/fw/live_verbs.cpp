@@ -29,7 +29,7 @@ using runtime::quote;
 constexpr std::uint32_t kDefaultTimeoutMs = 5000, kDefaultListenMs = 50;
 // The driver unloads a program, and the firmware frees its memory, after the client has gone.
 constexpr Nanoseconds kQuietNs = 200'000'000, kLongestLingerNs = 2'000'000'000;
-// An unbind wakes no poll().
+// How often the command and the clock are looked at.
 constexpr int kPollMs = 50;
 
 std::uint64_t number_option(const Arguments& arguments, std::string_view name, std::uint64_t least,
