@@ -10,6 +10,7 @@ import numpy as np
 from harness import ToolTest
 
 CORPUS = os.environ.get("ANE_CORPUS")
+ARCH = "h14" if os.environ.get("ANE_VM_SOC") in ("t8112", "t6020", "t6021") else "h13"
 
 
 def tensor(directory, port):
@@ -36,7 +37,7 @@ class Corpus(ToolTest):
         command = ["run", directory / case["program"],
                    *(f"--input={port['file']}" for port in case["inputs"]),
                    *(f"--output={port['file']}" for port in case["outputs"])]
-        if case["arch"] != "h13" and os.environ["ANE_DEVICE"] != "emulator":
+        if case["arch"] != ARCH and os.environ["ANE_DEVICE"] != "emulator":
             self.fails(["H14 (M2)", "H13 (M1)"], *command)
             return
         self.succeeds(*command)

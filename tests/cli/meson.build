@@ -19,7 +19,7 @@ if get_option('vm').disabled()
   subdir_done()
 endif
 cli_vm = find_program('../../vm/run')
-foreach soc : ['t8103', 't6001']
+foreach soc : ['t8103', 't6001', 't8112', 't6021']
   test('runtime-' + soc, cli_vm, env: test_env, depends: sample_programs, suite: 'vm',
        timeout: 1800,
        args: ['--soc', soc, '--timeout', '900', '--target', 'tests/runtime/runtime_test',

@@ -1,37 +1,8 @@
 // SPDX-License-Identifier: MIT
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <array>
-
 #include "tests/uapi/support/driver.hpp"
 
 namespace ane::uapi {
 namespace {
-
-// Counts the kernel's messages from its construction on.
-class KernelLog {
- public:
-  KernelLog() {
-    require_root();
-    log_ = Fd("/dev/kmsg", O_RDONLY | O_NONBLOCK);
-    lseek(log_.get(), 0, SEEK_END);
-  }
-
-  // Those that name the driver or a DART; other drivers may talk meanwhile.
-  std::string ours() const {
-    std::string lines;
-    std::array<char, 8192> record{};
-    for (ssize_t size = 0; (size = read(log_.get(), record.data(), record.size())) > 0;) {
-      const std::string line(record.data(), std::string_view(record.data(), size).find('\n') + 1);
-      if (count_of(line, "ane") + count_of(line, "dart") + count_of(line, "drm") > 0) lines += line;
-    }
-    return lines;
-  }
-
- private:
-  Fd log_;
-};
 
 using Isolation = SessionTest;
 
@@ -39,7 +10,7 @@ TEST_F(Isolation, ASizedProgramMustFitItsBuffers) {
   for (const Image& image :
        {distant_copy(Sizing::kSized, kPage, 0), distant_copy(Sizing::kSized, 0, kPage)}) {
     EXPECT_EQ(client.try_submit({{client.program(image), input, output}}), EINVAL);
-    EXPECT_EQ(LegacyModel(client, image).submit(), EINVAL);
+    EXPECT_EQ(earlier_library(client, image)(), EINVAL);
   }
 }
 
@@ -50,16 +21,28 @@ TEST_F(Isolation, ASizedProgramCannotReachAnotherClient) {
 }
 
 TEST_F(Isolation, AnUnsizedProgramCannotReachAnotherClient) {
+  require_m1("all clients share one address space");
   const auto policy = set_file(parameter("allow_unsized"), "1");
   const Trespass result = trespass(Sizing::kUnsized);
   EXPECT_FALSE(result.read);
   EXPECT_FALSE(result.changed);
 }
 
+TEST_F(Isolation, InASharedSpaceUnsizedProgramsNeedTheStrongerOptIn) {
+  require_m2();
+  const auto policy = set_file(parameter("allow_unsized"), "1");
+  const Image unsized = distant_copy(Sizing::kUnsized, 0, 0);
+  as_user([&] {
+    EXPECT_EQ(client.info().flags & (DRM_ANE_DEVICE_ISOLATED | DRM_ANE_DEVICE_UNSIZED_ALLOWED), 0U);
+    EXPECT_EQ(client.call(DRM_IOCTL_ANE_PROGRAM_CREATE, program_args(unsized)), EPERM);
+    EXPECT_EQ(earlier_library(client, unsized)(), EPERM);
+  });
+}
+
 TEST_F(Isolation, AStrayAccessIsReportedToItsOwner) {
   constexpr std::uint32_t kDistance = 64 << 20;
   const auto mode = model::set("unknown-mode", "copy", "stop");
-  const auto policy = set_file(parameter("allow_unsized"), "1");
+  const auto policy = set_file(parameter("allow_unsized"), "2");
   as_user([&] {
     const std::uint32_t writer = client.program(distant_copy(Sizing::kUnsized, 0, kDistance));
     // The output is made last, so that no other slot starts nearer to the address.
@@ -104,7 +87,7 @@ TEST_F(Isolation, RefusalsAreNotLogged) {
   as_user([&] {
     const Image broken = breaking(DRM_ANE_RULE_REGISTER);
     const Image unsized = distant_copy(Sizing::kUnsized, 0, 0);
-    LegacyModel legacy(client, broken);
+    const auto legacy = earlier_library(client, broken);
     for (int round = 0; round < 20; ++round) {
       EXPECT_NE(client.call(DRM_IOCTL_ANE_PROGRAM_CREATE, program_args(broken)), 0);
       EXPECT_NE(client.call(DRM_IOCTL_ANE_PROGRAM_CREATE, program_args(unsized)), 0);
@@ -112,7 +95,7 @@ TEST_F(Isolation, RefusalsAreNotLogged) {
                 0);
       EXPECT_NE(client.try_submit({{program, {bind(kInputSlot, input)}}}), 0);
       EXPECT_NE(client.try_submit({job()}, DRM_ANE_PRIORITY_HIGH), 0);
-      EXPECT_NE(legacy.submit(), 0);
+      EXPECT_NE(legacy(), 0);
     }
   });
   EXPECT_EQ(log.ours(), "");

@@ -17,8 +17,12 @@ static_assert(offsetof(drm_ane_submit, handles) == 16 &&
               offsetof(drm_ane_submit, btsp_handle) == 144 &&
               offsetof(drm_ane_bo_init, offset) == 16);
 
-class Legacy : public SessionTest {
+using Legacy = SessionTest;
+
+class LegacySubmit : public SessionTest {
  protected:
+  LegacySubmit() { require_m1("SUBMIT is refused"); }
+
   // Sets a field, submits, and puts the field back.
   template <typename Field>
   int submit_with(Field& field, std::type_identity_t<Field> value) {
@@ -40,7 +44,7 @@ TEST_F(Legacy, IsFoundByNameAndMajorVersion) {
   version.date_len = version.desc_len = 0;
   ASSERT_EQ(client.call(DRM_IOCTL_VERSION, version), 0);
   EXPECT_EQ(name, "ane");
-  EXPECT_EQ(version.version_major, 1);
+  EXPECT_EQ(version.version_major, on_m2() ? 2 : 1);
 }
 
 TEST_F(Legacy, GetCapsBadFlagsAndPad) {
@@ -52,12 +56,12 @@ TEST_F(Legacy, GetCaps) {
   using Words = std::array<std::uint32_t, 8>;
   Words caps{0, 9, 9, 9, 9, 9, 9, 0};
   EXPECT_EQ(client.call(DRM_IOCTL_ANE_GET_CAPS, caps), 0);
-  EXPECT_EQ(caps, (Words{0, 32, 1, 13, 0, 0, 0, 0}));
+  EXPECT_EQ(caps, (on_m2() ? Words{0, 32, 2, 14, 24, 24, 32, 0} : Words{0, 32, 1, 13, 0, 0, 0, 0}));
 }
 
 TEST_F(Legacy, IoctlsOfLaterChipsAreRefused) {
   using Zeros = std::array<std::uint64_t, 4>;
-  for (unsigned index = 0x04; index < DRM_ANE_QUERY; ++index) {
+  for (unsigned index = on_m2() ? 0x08 : 0x04; index < DRM_ANE_QUERY; ++index) {
     EXPECT_EQ(client.call(DRM_IOWR(DRM_COMMAND_BASE + index, Zeros), Zeros{}), EINVAL) << index;
   }
 }
@@ -77,16 +81,18 @@ TEST_F(Legacy, BoInitKeepsTheSizeAndZeroesTheMemory) {
 }
 
 TEST_F(Legacy, BoFree) {
+  LegacyModel legacy(client, increment());
   const std::uint32_t handle = legacy.input.handle;
-  EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_FREE, drm_ane_bo_free{handle, 1}), EINVAL);
-  EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_FREE, drm_ane_bo_free{handle, 0}), 0);
+  // On the M2 family an earlier library leaves stack bytes in the padding.
+  EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_FREE, drm_ane_bo_free{handle, 1}), on_m2() ? 0 : EINVAL);
+  EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_FREE, drm_ane_bo_free{handle, 0}), on_m2() ? EINVAL : 0);
   EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_FREE, drm_ane_bo_free{handle, 0}), EINVAL);
   EXPECT_EQ(legacy.submit(), EINVAL);
 }
 
-TEST_F(Legacy, SubmitBadPad) { EXPECT_EQ(submit_with(args.pad, 1), EINVAL); }
+TEST_F(LegacySubmit, BadPad) { EXPECT_EQ(submit_with(args.pad, 1), EINVAL); }
 
-TEST_F(Legacy, SubmitBadHandles) {
+TEST_F(LegacySubmit, BadHandles) {
   for (std::uint32_t* handle : {&args.handles[0], &args.handles[kInputSlot], &args.btsp_handle}) {
     EXPECT_EQ(submit_with(*handle, 0), EINVAL);
     EXPECT_EQ(submit_with(*handle, kBadHandle), EINVAL);
@@ -95,50 +101,50 @@ TEST_F(Legacy, SubmitBadHandles) {
   EXPECT_EQ(submit_with(args.handles[kWeightSlot], input.handle), EINVAL);
 }
 
-TEST_F(Legacy, SubmitBadStreamSize) {
+TEST_F(LegacySubmit, BadStreamSize) {
   for (const std::uint64_t size :
        {std::uint64_t{0}, kPage, (std::uint64_t{1} << 32) + args.td_size, UINT64_MAX}) {
     EXPECT_EQ(submit_with(args.tsk_size, size), EINVAL) << size;
   }
 }
 
-TEST_F(Legacy, SubmitBadTaskCount) {
+TEST_F(LegacySubmit, BadTaskCount) {
   for (const std::uint32_t count : {0U, 2U, 0x10000U, 0x10001U}) {
     EXPECT_EQ(submit_with(args.td_count, count), EINVAL) << count;
   }
 }
 
-TEST_F(Legacy, SubmitBadTaskSize) {
+TEST_F(LegacySubmit, BadTaskSize) {
   for (const std::uint32_t size : {0U, args.td_size - 2, std::uint32_t{kPage} + 4, 0x40004U}) {
     EXPECT_EQ(submit_with(args.td_size, size), EINVAL) << size;
   }
 }
 
-TEST_F(Legacy, SubmitUnsizedNeedsPrivilege) {
+TEST_F(LegacySubmit, UnsizedNeedsPrivilege) {
   const auto policy = set_file(parameter("allow_unsized"), "0");
   legacy.load(distant_copy(Sizing::kUnsized, 0, 0));
   as_user([&] { EXPECT_EQ(legacy.submit(), EPERM); });
 }
 
-TEST_F(Legacy, WeightsMustFitInTheCommandBuffer) {
+TEST_F(LegacySubmit, WeightsMustFitInTheCommandBuffer) {
   LegacyModel weighted(client, weighted_increment(1));
   weighted.args.tsk_size = kPage - 64;
   EXPECT_EQ(weighted.submit(), EINVAL);
 }
 
-TEST_F(Legacy, TheOutputIsThereOnReturnAndItsPaddingStaysZero) {
+TEST_F(LegacySubmit, TheOutputIsThereOnReturnAndItsPaddingStaysZero) {
   as_user([&] { EXPECT_EQ(legacy.submit(), 0); });
   EXPECT_EQ(legacy.output.read(), kSeed + 1);
   EXPECT_TRUE(legacy.output.is_zero(kTensorBytes));
 }
 
-TEST_F(Legacy, OneBufferIsBothCommandsAndBootstrap) {
+TEST_F(LegacySubmit, OneBufferIsBothCommandsAndBootstrap) {
   legacy.command.data()[2] = DRM_ANE_FIFO_NID;
   EXPECT_EQ(submit_with(args.btsp_handle, legacy.command.handle), 0);
   EXPECT_EQ(legacy.output.read(), kSeed + 1);
 }
 
-TEST_F(Legacy, TheBootstrapCopyIsTheOneThatRuns) {
+TEST_F(LegacySubmit, TheBootstrapCopyIsTheOneThatRuns) {
   legacy.bootstrap.copy_in(increment(1, 4).stream);
   EXPECT_EQ(legacy.submit(), 0);
   EXPECT_EQ(legacy.output.read(), kSeed + 4);
@@ -146,7 +152,7 @@ TEST_F(Legacy, TheBootstrapCopyIsTheOneThatRuns) {
   EXPECT_EQ(legacy.submit(), EINVAL);
 }
 
-TEST_F(Legacy, DescriptorsMayBeRewrittenBetweenCalls) {
+TEST_F(LegacySubmit, DescriptorsMayBeRewrittenBetweenCalls) {
   LegacyModel longer(client, increment(3));
   EXPECT_EQ(longer.submit(), 0);
   longer.command.copy_in(increment(3, 6).stream);
@@ -156,7 +162,7 @@ TEST_F(Legacy, DescriptorsMayBeRewrittenBetweenCalls) {
   EXPECT_EQ(longer.submit(), EINVAL);
 }
 
-TEST_F(Legacy, DescriptorsRewrittenDuringACallAreNotUsed) {
+TEST_F(LegacySubmit, DescriptorsRewrittenDuringACallAreNotUsed) {
   const Gate gate;
   LegacyModel longer(client, increment(3));
   // An implicit fence holds the call between validation and the engine.
@@ -170,7 +176,7 @@ TEST_F(Legacy, DescriptorsRewrittenDuringACallAreNotUsed) {
   EXPECT_EQ(longer.output.read(), kSeed + 1);
 }
 
-TEST_F(Legacy, WeightsMayBeRewrittenBetweenCalls) {
+TEST_F(LegacySubmit, WeightsMayBeRewrittenBetweenCalls) {
   LegacyModel weighted(client, weighted_increment(2));
   EXPECT_EQ(weighted.submit(), 0);
   EXPECT_EQ(weighted.output.read(), kSeed + 2);
@@ -179,7 +185,7 @@ TEST_F(Legacy, WeightsMayBeRewrittenBetweenCalls) {
   EXPECT_EQ(weighted.output.read(), kSeed + 9);
 }
 
-TEST_F(Legacy, WeightsStartAtTheNextMultipleOf16) {
+TEST_F(LegacySubmit, WeightsStartAtTheNextMultipleOf16) {
   for (const std::size_t extra : {4, 13, 20, 36}) {
     Image image = weighted_increment(2);
     image.stream.resize(image.stream.size() + extra);
@@ -189,7 +195,7 @@ TEST_F(Legacy, WeightsStartAtTheNextMultipleOf16) {
   }
 }
 
-TEST_F(Legacy, InputAndOutputMayBeSwapped) {
+TEST_F(LegacySubmit, InputAndOutputMayBeSwapped) {
   for (int round = 0; round < 4; ++round) {
     ASSERT_EQ(legacy.submit(), 0);
     std::swap(args.handles[kInputSlot], args.handles[kOutputSlot]);
@@ -197,7 +203,7 @@ TEST_F(Legacy, InputAndOutputMayBeSwapped) {
   EXPECT_EQ(legacy.input.read(), kSeed + 4);
 }
 
-TEST_F(Legacy, TensorsMayBeOnAnyIndexInEitherOrder) {
+TEST_F(LegacySubmit, TensorsMayBeOnAnyIndexInEitherOrder) {
   for (const auto& [from, to] : {std::pair{4U, 5U}, {31U, 4U}, {7U, 31U}}) {
     LegacyModel moved(client, between(from, to));
     moved.args.handles[kInputSlot] = moved.args.handles[kOutputSlot] = 0;
@@ -208,7 +214,7 @@ TEST_F(Legacy, TensorsMayBeOnAnyIndexInEitherOrder) {
   }
 }
 
-TEST_F(Legacy, ASmallerCountRunsPartOfTheProgram) {
+TEST_F(LegacySubmit, ASmallerCountRunsPartOfTheProgram) {
   LegacyModel partial(client, staircase(3));
   partial.args.td_count = 1;
   EXPECT_EQ(partial.submit(), 0);
@@ -219,7 +225,7 @@ TEST_F(Legacy, ASmallerCountRunsPartOfTheProgram) {
   EXPECT_EQ(partial.output.read(2 * kTensorBytes), kSeed + 3);
 }
 
-TEST_F(Legacy, SignalsDoNotInterruptTheCall) {
+TEST_F(LegacySubmit, SignalsDoNotInterruptTheCall) {
   const auto duration = model::job_duration_ms(100);
   Child child([&] {
     struct sigaction action {};
@@ -233,7 +239,7 @@ TEST_F(Legacy, SignalsDoNotInterruptTheCall) {
   EXPECT_TRUE(child.join());
 }
 
-TEST_F(Legacy, AClientMayExitWithoutFreeing) {
+TEST_F(LegacySubmit, AClientMayExitWithoutFreeing) {
   const std::string before = idle_resources();
   as_user([] {
     const Client own;

@@ -6,13 +6,15 @@ uapi_support_dep = declare_dependency(
   dependencies: uapi_support_deps,
   link_with: static_library(
     'uapi-support',
-    files('support/client.cpp', 'support/driver.cpp', 'support/programs.cpp', 'support/system.cpp'),
+    files('support/abi2.cpp', 'support/client.cpp', 'support/driver.cpp', 'support/programs.cpp',
+          'support/system.cpp'),
     dependencies: uapi_support_deps, override_options: test_options, build_by_default: false),
 )
 
 executable(
   'uapi_test',
   files(
+    'abi2_test.cpp',
     'buffer_test.cpp',
     'isolation_test.cpp',
     'legacy_test.cpp',

@@ -135,8 +135,8 @@ TEST_F(ProgramCreate, WritesAConstant) {
 }
 
 TEST_F(ProgramCreate, OtherGeneration) {
-  args.generation = 14;
-  args.first_task_size = 0;
+  args.generation = on_m2() ? 13 : 14;
+  args.first_task_size = on_m2() ? 64 : 0;
   EXPECT_EQ(create(), ENOEXEC);
   EXPECT_EQ(args.verdict.rule, DRM_ANE_RULE_GENERATION);
 }
@@ -150,7 +150,11 @@ TEST_F(ProgramCreate, ChainShorterThanTheCount) {
 }
 
 TEST_F(ProgramCreate, FirstTaskOutgrowsTheStream) {
-  args.first_task_size = args.stream_size + 4;
+  if (on_m2()) {
+    args.stream_size -= 4;
+  } else {
+    args.first_task_size = args.stream_size + 4;
+  }
   EXPECT_EQ(create(), ENOEXEC);
   EXPECT_EQ(args.verdict.rule, DRM_ANE_RULE_CHAIN);
 }
@@ -160,6 +164,8 @@ TEST_F(ProgramCreate, ARefusalNamesTheTaskAndTheRule) {
        {DRM_ANE_RULE_HEADER, DRM_ANE_RULE_RECORD, DRM_ANE_RULE_REGISTER, DRM_ANE_RULE_SLOT,
         DRM_ANE_RULE_READ_ONLY, DRM_ANE_RULE_DMA, DRM_ANE_RULE_SHAPE, DRM_ANE_RULE_EXTENT,
         DRM_ANE_RULE_L2_UNWRITTEN, DRM_ANE_RULE_HANG}) {
+    // No value in an H14 header is known to be invalid.
+    if (on_m2() && rule == DRM_ANE_RULE_HEADER) continue;
     SCOPED_TRACE(rule);
     use(breaking(rule));
     EXPECT_EQ(create(), ENOEXEC);

@@ -58,10 +58,10 @@ TEST_F(Query, WritesNoMoreThanThereIsRoomFor) {
 
 TEST_F(Query, DescribesTheDevice) {
   const drm_ane_device_info info = client.info();
-  const bool base_chip = read_line(sysfs("of_node/compatible")).starts_with("apple,t8103");
-  EXPECT_EQ(info.soc, base_chip ? 0x8103U : 0x6000U);
-  EXPECT_EQ(info.generation, 13U);
-  EXPECT_EQ(info.slot_count, 32U);
+  EXPECT_EQ(info.soc, std::stoul(soc().substr(1), nullptr, 16));
+  EXPECT_EQ(info.generation, on_m2() ? 14U : 13U);
+  EXPECT_EQ(info.slot_count, on_m2() ? 61U : 32U);
+  EXPECT_EQ((info.flags & DRM_ANE_DEVICE_CACHED) == 0, on_m2());
   EXPECT_EQ(info.pad, 0U);
   EXPECT_EQ(info.flags & DRM_ANE_DEVICE_WEDGED, 0U);
   EXPECT_EQ(std::to_string(info.job_timeout_ms), read_line(parameter("job_timeout_ms")));
@@ -69,7 +69,7 @@ TEST_F(Query, DescribesTheDevice) {
   // Or a full queue could push out the result of its own first job.
   EXPECT_GE(info.result_count, info.max_queued_jobs);
   EXPECT_GT(info.address_space_size, 3ULL << 30);
-  EXPECT_LE(info.address_space_size, 0xe0000000U);
+  EXPECT_LE(info.address_space_size, on_m2() ? 1ULL << 32 : 0xe0000000);
 }
 
 TEST_F(Query, OffersSyncobjsAndPrime) {

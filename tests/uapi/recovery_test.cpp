@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <drm/ane_coredump.h>
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
 #include <map>
 
@@ -17,6 +15,7 @@ class Recovery : public SessionTest {
   // Runs a victim with a dependent job, an independent one and another client's behind it.
   drm_ane_job_result suffer(const std::string& injection) {
     const Session other;
+    EXPECT_EQ(client.run(job()), 0);
     const Buffer next = client.buffer(), apart = client.buffer();
     const std::uint32_t done = client.syncobj();
     const std::int64_t power_offs = model::status("power_offs"), recoveries = state("recoveries");
@@ -26,7 +25,9 @@ class Recovery : public SessionTest {
     const std::uint64_t bystander = other.client.submit({other.job()});
 
     const drm_ane_job_result result = client.wait(id);
-    EXPECT_GT(model::status("power_offs"), power_offs) << "the fence signalled with the engine on";
+    // A firmware finishes a call that has faulted, so nothing is left running.
+    const bool restarts = !on_m2() || result.status != -EFAULT;
+    EXPECT_EQ(model::status("power_offs") > power_offs, restarts);
     EXPECT_EQ(fence_status(client.sync_file(done)), result.status);
     EXPECT_EQ(client.status(id + 1), -ECANCELED);
     EXPECT_TRUE(next.is_zero());
@@ -34,7 +35,7 @@ class Recovery : public SessionTest {
     EXPECT_EQ(apart.read(), kSeed + 1);
     EXPECT_EQ(other.client.status(bystander), 0);
     EXPECT_EQ(other.output.read(), kSeed + 1);
-    EXPECT_EQ(state("recoveries"), recoveries + 1);
+    EXPECT_EQ(state("recoveries"), recoveries + (restarts ? 1 : 0));
     EXPECT_EQ(read_line(sysfs("wedged")), "0");
     return result;
   }
@@ -118,6 +119,7 @@ TEST_F(Recovery, TheTimeLimitIsAdjustable) {
 }
 
 TEST_F(Recovery, LegacyErrors) {
+  require_m1("SUBMIT is refused");
   LegacyModel legacy(client, increment(model::kVictimTasks));
   model::inject("hang");
   EXPECT_EQ(legacy.submit(), ETIMEDOUT);
@@ -139,7 +141,7 @@ TEST_F(Recovery, ResetDoesNothingToAHealthyEngine) {
 
 TEST_F(Recovery, AnEngineThatStaysBrokenIsWedgedUntilReset) {
   const Session other;
-  LegacyModel legacy(client, increment());
+  const auto legacy = earlier_library(client, increment());
   const auto wedged = [] { return read_line(sysfs("wedged")) == "1"; };
   {
     const auto broken = model::set("recovery", "fails", "works");
@@ -151,7 +153,7 @@ TEST_F(Recovery, AnEngineThatStaysBrokenIsWedgedUntilReset) {
     EXPECT_NE(read_line(sysfs("wedge_reason")), "");
     EXPECT_NE(client.info().flags & DRM_ANE_DEVICE_WEDGED, 0U);
     EXPECT_EQ(other.client.try_submit({other.job()}), EIO);
-    EXPECT_EQ(legacy.submit(), ECANCELED);
+    EXPECT_EQ(legacy(), ECANCELED);
     EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_INIT, drm_ane_bo_init{0, 0, kPage, 0}), ENODEV);
     EXPECT_EQ(client.call(DRM_IOCTL_ANE_BO_FREE, drm_ane_bo_free{input.handle, 0}), ENODEV);
     EXPECT_EQ(try_write(sysfs("reset"), "1"), EIO);
@@ -161,6 +163,86 @@ TEST_F(Recovery, AnEngineThatStaysBrokenIsWedgedUntilReset) {
   EXPECT_FALSE(wedged());
   EXPECT_EQ(other.client.run(other.job()), 0);
   EXPECT_EQ(other.output.read(), kSeed + 1);
+}
+
+class FirmwareRecovery : public Recovery {
+ protected:
+  FirmwareRecovery() { require_m2(); }
+
+  // The bystanders' programs are reloaded, or loaded for the first time, by the next firmware.
+  int suffer_restart(const std::string& injection) {
+    EXPECT_EQ(client.run(job()), 0);
+    const std::int64_t boots = model::status("firmware_boots");
+    const int status = suffer(injection).status;
+    EXPECT_EQ(model::status("firmware_boots"), boots + 1);
+    return status;
+  }
+
+  // Runs a new program, whose command with this id meets the injection.
+  int run_despite(const std::string& injection) {
+    EXPECT_EQ(client.run(job()), 0);
+    const Job fresh(client.program(increment(1, 2)), input, output);
+    const std::int64_t boots = model::status("firmware_boots");
+    model::command(injection);
+    const int status = client.run(fresh);
+    EXPECT_EQ(model::status("injections_pending"), 0);
+    EXPECT_EQ(client.run(fresh), 0);
+    EXPECT_EQ(output.read(), kSeed + 2);
+    EXPECT_EQ(model::status("firmware_boots"), boots + (status != 0 ? 1 : 0));
+    return status;
+  }
+};
+
+TEST_F(FirmwareRecovery, Crash) { EXPECT_EQ(suffer_restart("crash"), -ETIMEDOUT); }
+
+TEST_F(FirmwareRecovery, CorruptRingEntries) {
+  for (const char* part : {"address", "length", "request", "reply"}) {
+    SCOPED_TRACE(part);
+    EXPECT_EQ(suffer_restart(std::string("corrupt ") + part), -EIO);
+  }
+}
+
+TEST_F(FirmwareRecovery, ASecondFinishEventFinishesNoOtherJob) {
+  const Job twice = victim();
+  ASSERT_EQ(client.run(twice), 0);
+  const std::int64_t boots = model::status("firmware_boots");
+  model::inject("twice");
+  model::inject("late-event 30000");
+  const Buffer next = client.buffer();
+  const std::uint64_t id = client.submit({twice, {twice.program, input, next}});
+  // The first may have ended, rightly, before its second event came.
+  EXPECT_TRUE(client.status(id) == -EIO || client.status(id) == 0);
+  EXPECT_EQ(client.status(id + 1), 0);
+  EXPECT_EQ(next.read(), kSeed + 1);
+  EXPECT_EQ(model::status("firmware_boots"), boots + 1);
+}
+
+TEST_F(FirmwareRecovery, LateAnswersAreWaitedFor) {
+  for (const char* id : {"0x200", "0x202", "0x204"}) {
+    EXPECT_EQ(run_despite(std::string("late-reply ") + id + " 30000"), 0) << id;
+  }
+}
+
+TEST_F(FirmwareRecovery, ACommandThatIsNeverAnswered) {
+  for (const char* id : {"0x200", "0x202", "0x204"}) {
+    EXPECT_EQ(run_despite(std::string("no-reply ") + id), -ETIMEDOUT) << id;
+  }
+}
+
+TEST_F(FirmwareRecovery, AnAnswerAfterTheTimeLimit) {
+  EXPECT_EQ(run_despite("late-reply 0x204 60000000"), -ETIMEDOUT);
+}
+
+TEST_F(FirmwareRecovery, AnUnloadThatIsNeverAnsweredHarmsNoJob) {
+  for (const char* id : {"0x203", "0x201"}) {
+    const std::uint32_t dropped = client.program(increment(1, 2));
+    ASSERT_EQ(client.run({dropped, input, output}), 0);
+    model::command(std::string("no-reply ") + id);
+    client.destroy_program(dropped);
+    ASSERT_TRUE(eventually([] { return model::status("injections_pending") == 0; })) << id;
+    EXPECT_EQ(client.run(job()), 0) << id;
+    EXPECT_EQ(output.read(), kSeed + 1);
+  }
 }
 
 class Coredump : public SessionTest {
@@ -231,7 +313,8 @@ TEST_F(Coredump, DescribesAHang) {
 TEST_F(Coredump, DescribesAFault) {
   provoke("fault write");
   EXPECT_EQ(header.status, -EFAULT);
-  EXPECT_TRUE(elements[ANE_DUMP_REGISTERS].empty());
+  // Reading an M1's registers during a fault can freeze it.
+  EXPECT_EQ(elements[ANE_DUMP_REGISTERS].empty(), !on_m2());
   ASSERT_EQ(elements[ANE_DUMP_DARTS].size(), 3U);
   EXPECT_EQ(at<ane_dump_dart>(elements[ANE_DUMP_DARTS][1]).error >> 31, 0U);
   const auto writer = at<ane_dump_dart>(elements[ANE_DUMP_DARTS][2]);
@@ -248,14 +331,7 @@ TEST_F(Coredump, DescribesAFault) {
 
 TEST_F(Coredump, IsDecodedByAneInfo) {
   provoke("fault write");
-  const std::string report = "/tmp/ane-info-" + std::to_string(getpid());
-  const Cleanup remove([&] { std::remove(report.c_str()); });
-  Child tool([&] {
-    dup2(Fd(report, O_WRONLY | O_CREAT | O_EXCL).get(), STDOUT_FILENO);
-    checked(execlp("ane", "ane", "info", path().c_str(), nullptr), "exec ane");
-  });
-  ASSERT_TRUE(tool.join());
-  const std::string text = read_file(report);
+  const std::string text = output_of({"ane", "info", path()});
   std::ostringstream address;
   address << std::hex << result.fault_address;
   EXPECT_GE(count_of(text, address.str()), 1U) << text;

@@ -89,7 +89,8 @@ TEST_F(Wait, TimestampsAreInOrder) {
   EXPECT_LE(earlier.end_ns, result.start_ns);
   EXPECT_LT(result.start_ns, result.end_ns);
   EXPECT_LE(result.end_ns, static_cast<std::uint64_t>(now()));
-  EXPECT_NE(result.engine_ticks, earlier.engine_ticks);
+  // The firmware's events carry no time.
+  EXPECT_EQ(result.engine_ticks == earlier.engine_ticks, on_m2());
 }
 
 TEST_F(Wait, OldResultsAreDroppedButNoPendingJob) {
@@ -103,7 +104,8 @@ TEST_F(Wait, OldResultsAreDroppedButNoPendingJob) {
     last = client.submit(batch) + batch.size() - 1;
     ASSERT_EQ(client.status(last), 0);
   }
-  EXPECT_EQ(client.try_wait(args.id, 0), ENOENT);
+  // A job's result takes its place just after its waiters have been woken.
+  EXPECT_TRUE(eventually([&] { return client.try_wait(args.id, 0) == ENOENT; }));
   EXPECT_EQ(client.try_wait(last - info.result_count + 1, 0), 0);
   EXPECT_EQ(client.try_wait(pending, 0), ETIME);
   gate.open();

@@ -51,8 +51,9 @@ class Worker {
         EXPECT_EQ(buffers_[i + 1].read(), kMaxSeed) << "a cancelled job wrote its output";
         ++counts_.cancelled;
       } else if (status != 0 && chain[i].program == victim_) {
-        EXPECT_TRUE(status == -ETIMEDOUT || status == -EFAULT) << status;
-        ++(status == -EFAULT ? counts_.faulted : counts_.timed_out);
+        EXPECT_TRUE(status == -ETIMEDOUT || status == -EFAULT || (on_m2() && status == -EIO))
+            << status;
+        ++(status == -ETIMEDOUT ? counts_.timed_out : counts_.faulted);
         broken = true;
       } else {
         EXPECT_EQ(status, 0) << "an innocent job failed";
@@ -66,10 +67,12 @@ class Worker {
   static constexpr unsigned kLongestChain = 4;
 
   std::uint32_t choose_program() {
-    static constexpr std::array kInjections{"hang",       "fault read", "fault write",
-                                            "lose-event", "hang",       "late-event"};
+    static constexpr std::array kInjections{
+        "hang",  "fault read", "fault write",     "lose-event",     "hang",           "late-event",
+        "crash", "crash",      "corrupt address", "corrupt length", "corrupt request"};
+    constexpr std::size_t kWithoutAFirmware = 6;
     if (random_() % jobs_per_injection_ != 0) return random_() % 4 == 0 ? weighted_ : plain_;
-    model::inject(kInjections[random_() % kInjections.size()]);
+    model::inject(kInjections[random_() % (on_m2() ? kInjections.size() : kWithoutAFirmware)]);
     return victim_;
   }
 

@@ -22,7 +22,7 @@ TEST(Unbind, OpenClientsGetEnodevAndKeepTheirMemory) {
   const Session session;
   const Client& client = session.client;
   const Buffer untouched = client.map(session.input.handle, kPage);
-  LegacyModel legacy(client, increment());
+  const auto legacy = earlier_library(client, increment());
   const Image image = increment();
   EXPECT_EQ(client.run(session.job()), 0);
   {
@@ -32,7 +32,7 @@ TEST(Unbind, OpenClientsGetEnodevAndKeepTheirMemory) {
     EXPECT_EQ(client.call(DRM_IOCTL_ANE_QUERY, drm_ane_query{}), ENODEV);
     EXPECT_EQ(client.call(DRM_IOCTL_ANE_BUFFER_CREATE, drm_ane_buffer_create{kPage, 0, 0}), ENODEV);
     EXPECT_EQ(client.call(DRM_IOCTL_ANE_PROGRAM_CREATE, program_args(image)), ENODEV);
-    EXPECT_EQ(legacy.submit(), ENODEV);
+    EXPECT_EQ(legacy(), ENODEV);
     EXPECT_EQ(untouched.read(), Session::kSeed);
     EXPECT_EQ(session.output.read(), Session::kSeed + 1);
   }
@@ -157,8 +157,8 @@ TEST(Unload, AWedgedEngineWorksAfterAReload) {
   const auto module = reload_with("recover=0");
   {
     const Session session;
-    model::inject("fault");
-    EXPECT_EQ(session.client.run(session.victim()), -EFAULT);
+    model::inject(on_m2() ? "corrupt" : "fault");
+    EXPECT_EQ(session.client.run(session.victim()), on_m2() ? -EIO : -EFAULT);
     EXPECT_EQ(read_line(sysfs("wedged")), "1");
   }
   unload_module();
@@ -175,7 +175,7 @@ TEST(Kill, InMidJobLeavesNothingBehind) {
       model::inject(injection);
       Child doomed([legacy] {
         const Session session;
-        if (legacy) LegacyModel(session.client, increment(model::kVictimTasks)).submit();
+        if (legacy) earlier_library(session.client, increment(model::kVictimTasks))();
         if (!legacy) session.client.submit(std::vector(20, session.victim()));
         pause();
       });
@@ -193,9 +193,10 @@ TEST(Kill, InMidJobLeavesNothingBehind) {
   }
 }
 
-TEST(StartUp, ClientsAreIsolated) { EXPECT_TRUE(is_isolated()); }
+TEST(StartUp, ClientsAreIsolatedOnM1) { EXPECT_EQ(is_isolated(), !on_m2()); }
 
 TEST(StartUp, FallsBackToOneSharedAddressSpace) {
+  require_m1("all clients share one address space");
   const auto stuck = model::set("domain-switch", "ignored", "works");
   unload_module();
   ASSERT_TRUE(powers_off());
@@ -234,7 +235,7 @@ TEST(StartUp, RecoversFromAFailedSelfTest) {
     const auto module = reload_with("");
     EXPECT_TRUE(Client().computes());
     EXPECT_EQ(state("recoveries"), 1);
-    EXPECT_TRUE(is_isolated());
+    EXPECT_EQ(is_isolated(), !on_m2());
   }
 }
 
@@ -282,7 +283,6 @@ TEST(AllocationFailure, AtEachStepOfAnIoctlLeaksNothing) {
       return other.export_buffer(other.buffer());
     }();
     Submission submission({session.job().signals(timeline, 1), session.job().after(timeline, 1)});
-    LegacyModel legacy(client, increment());
     const std::vector<std::function<int()>> calls{
         [&] {
           return client.call(DRM_IOCTL_ANE_BUFFER_CREATE, drm_ane_buffer_create{kPage, 0, 0});
@@ -292,7 +292,7 @@ TEST(AllocationFailure, AtEachStepOfAnIoctlLeaksNothing) {
         },
         [&] { return client.call(DRM_IOCTL_ANE_PROGRAM_CREATE, program_args(image, constants)); },
         [&] { return client.call(DRM_IOCTL_ANE_JOB_SUBMIT, submission.args); },
-        [&] { return legacy.submit(); },
+        earlier_library(client, increment()),
         [&] { return Fd(open("/dev/accel/accel0", O_RDWR)).get() < 0 ? ENOMEM : 0; },
     };
     for (const auto& call : calls) {

@@ -11,19 +11,29 @@ endif
 # The driver's tests that load and bind it, or put the machine to sleep.
 executable(
   'driver_test',
-  files('endurance_test.cpp', 'lifetime_test.cpp', 'module.cpp', 'power_test.cpp'),
+  files('endurance_test.cpp', 'firmware_test.cpp', 'lifetime_test.cpp', 'module.cpp',
+        'power_test.cpp'),
   dependencies: uapi_support_dep, override_options: test_options, build_by_default: false,
 )
 
 # Each boot runs several suites. Those that need another kernel or tree are left to another boot.
 if not meson.is_cross_build() and not get_option('vm').disabled()
   debug_t6001 = ['--soc', 't6001', '--tree', 'clock', '--kernel', 'debug']
+  m1_uapi = '-Abi2.*:FirmwareRecovery.*'
   foreach name, boot : {
-    'uapi-t8103': ['tests/uapi/uapi_test', '*', []],
-    'uapi-t6001-debug': ['tests/uapi/uapi_test', '*', debug_t6001],
-    'driver-t8103': ['tests/vm/driver_test', '-Clock.*:AllocationFailure.*', ['--no-tools']],
-    'driver-t6001-debug': ['tests/vm/driver_test', '-NoClock.*:Cycles.*',
+    'uapi-t8103': ['tests/uapi/uapi_test', m1_uapi, []],
+    'uapi-t6001-debug': ['tests/uapi/uapi_test', m1_uapi, debug_t6001],
+    'uapi-t8112': ['tests/uapi/uapi_test', '*', ['--soc', 't8112']],
+    'uapi-t6020': ['tests/uapi/uapi_test', 'Query.Describes*:Submit.Writes*', ['--soc', 't6020']],
+    'uapi-t6021': ['tests/uapi/uapi_test', '*', ['--soc', 't6021']],
+    'driver-t8103': ['tests/vm/driver_test', '-Clock.*:AllocationFailure.*:Firmware.*',
+                     ['--no-tools']],
+    'driver-t6001-debug': ['tests/vm/driver_test', '-NoClock.*:Cycles.*:Firmware.*',
                            debug_t6001 + ['--no-tools']],
+    'driver-t8112': ['tests/vm/driver_test', '-Clock.*:AllocationFailure.*:Cycles.*',
+                     ['--soc', 't8112', '--no-tools']],
+    'driver-t6021-debug': ['tests/vm/driver_test', 'Soak.*:Unbind.*:*WillNotGoOff*:*SystemSleep*',
+                           ['--soc', 't6021', '--kernel', 'debug', '--no-tools']],
   }
     test(name, find_program('../../vm/run'), suite: 'vm', timeout: 1800,
          args: boot[2] + ['--timeout', '900', '--target', boot[0], '--',

@@ -16,17 +16,18 @@ std::string setting(const char* name) {
 }
 
 // genpd leaves a domain on if two DARTs suspend at once. With no driver bound to notice that,
-// cycling one DART makes it look again. A reference that was leaked still keeps the power on.
+// cycling the last DART makes it look again. A reference that was leaked still keeps the power on.
 void retry_dart_domain() {
   const auto controls = glob("/sys/bus/platform/drivers/apple-dart/*.iommu/power/control");
-  for (const char* value : {"on", "auto"}) write_file(controls.at(0), value);
+  for (const char* value : {"on", "auto"}) write_file(controls.at(2), value);
 }
 
 }  // namespace
 
 void load_module(const std::string& parameters) {
   const Fd file(setting("ANE_MODULE"), O_RDONLY);
-  checked(syscall(SYS_finit_module, file.get(), parameters.c_str(), 0), "insmod");
+  const std::string all = setting("ANE_MODULE_PARAMS") + " " + parameters;
+  checked(syscall(SYS_finit_module, file.get(), all.c_str(), 0), "insmod");
   // Opening waits for the start-up test, which must not take an injection meant for a later load.
   const Client started;
 }

@@ -8,6 +8,7 @@ namespace ane::uapi {
 
 inline const std::string kDriverDirectory = "/sys/bus/platform/drivers/ane/";
 
+// These come after the parameters that the run loads it with.
 void load_module(const std::string& parameters = "");
 int try_unload_module();
 // Waits for the last client's references to go.

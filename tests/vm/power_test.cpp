@@ -15,6 +15,7 @@ void suspend_and_resume() {
 }
 
 TEST(Power, EveryDomainIsOffASecondAfterTheAutosuspendDelay) {
+  const auto idle_off = set_file(parameter("fw_idle_off"), "1");
   const Session session;
   EXPECT_EQ(read_line(sysfs("power/autosuspend_delay_ms")), "1500");
   EXPECT_EQ(session.client.run(session.job()), 0);
@@ -28,7 +29,7 @@ TEST(Power, EveryDomainIsOffASecondAfterTheAutosuspendDelay) {
 }
 
 TEST(Power, JobsAndMappingsSurvivePowerCycles) {
-  const auto module = reload_with("autosuspend_ms=0");
+  const auto module = reload_with("autosuspend_ms=0 fw_idle_off=1");
   const Session first, second;
   for (int round = 0; round < 10; ++round) {
     const Session& session = round % 3 == 0 ? first : second;
@@ -44,7 +45,7 @@ TEST(Power, JobsAndMappingsSurvivePowerCycles) {
 }
 
 TEST(Power, StaysOnThroughAJobLongerThanTheDelay) {
-  const auto module = reload_with("autosuspend_ms=10");
+  const auto module = reload_with("autosuspend_ms=10 fw_idle_off=1");
   const Session session;
   model::inject("late-event 200000");
   EXPECT_EQ(session.client.run(session.victim()), 0);
@@ -55,7 +56,7 @@ TEST(Power, RecoveryWorksWithRuntimePmForbidden) {
   const auto timeout = short_timeout();
   const auto control = set_file(sysfs("power/control"), "on");
   const Session session;
-  for (const char* injection : {"hang", "fault"}) {
+  for (const char* injection : {"hang", on_m2() ? "crash" : "fault"}) {
     const std::int64_t power_offs = model::status("power_offs");
     model::inject(injection);
     EXPECT_NE(session.client.run(session.victim()), 0);
@@ -98,7 +99,7 @@ TEST(Power, SystemSleepDuringAHang) {
 }
 
 TEST(Power, SystemSleepWhileOff) {
-  const auto module = reload_with("autosuspend_ms=0");
+  const auto module = reload_with("autosuspend_ms=0 fw_idle_off=1");
   const Session session;
   ASSERT_TRUE(powers_off());
   suspend_and_resume();

@@ -151,7 +151,7 @@ void Firmware::advance() {
   while (awake_ && listening_ && !rings_.waiting()) {
     if (!command_) {
       awake_ = take_command();
-    } else if (start_up() && carry_out(*command_)) {
+    } else if (carry_out(*command_)) {
       command_.reset();
     }
   }
@@ -222,6 +222,7 @@ bool Firmware::start_up() {
 // False while it waits for memory.
 bool Firmware::carry_out(Command& command) {
   constexpr std::size_t kStatus = 6;
+  if (!start_up()) return false;
   const Rings::Range range = command.range;
   Bytes reply = memory_.read(range.address, range.size);
   const std::uint16_t id = id_in(reply);

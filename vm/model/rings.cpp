@@ -108,9 +108,10 @@ std::optional<Rings::Range> Rings::allocate(std::uint64_t size, std::uint32_t ta
 }
 
 void Rings::take_answer() {
-  if (!request_ || !slot_is_idle(kSharedMalloc)) return;
-  Fields answer("the answer on SHAREDMALLOC", memory_.read(slot(kSharedMalloc), 24));
+  if (!request_) return;
   const Range asked = *request_;
+  if (!slot_is_idle(kSharedMalloc)) return;
+  Fields answer("the answer on SHAREDMALLOC", memory_.read(slot(kSharedMalloc), 24));
   request_.reset();
   step(kSharedMalloc);
   if (asked.address != 0) {

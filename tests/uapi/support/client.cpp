@@ -76,7 +76,7 @@ drm_ane_program_create program_args(const Image& image) {
   args.stream_size = length(image.stream);
   args.first_task_size = image.first_task_size;
   args.task_count = image.task_count;
-  args.generation = 13;
+  args.generation = on_m2() ? 14 : 13;
   return args;
 }
 

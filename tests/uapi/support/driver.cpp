@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "tests/uapi/support/driver.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
+
+#include <array>
+
+#include "tests/uapi/support/abi2.hpp"
 
 namespace ane::uapi {
 namespace {
@@ -82,10 +87,10 @@ Cleanup short_timeout() { return set_file(parameter("job_timeout_ms"), "100"); }
 
 LegacyModel::LegacyModel(const Client& client, const Image& image)
     : client(client),
-      command(allocate(image.stream.size() + DRM_ANE_CMD_GRAN + image.weights.size())),
-      bootstrap(allocate(kPage)),
-      input(allocate(kPage)),
-      output(allocate(kPage)) {
+      command(legacy_buffer(client, image.stream.size() + DRM_ANE_CMD_GRAN + image.weights.size())),
+      bootstrap(legacy_buffer(client, kPage)),
+      input(legacy_buffer(client, kPage)),
+      output(legacy_buffer(client, kPage)) {
   args.handles[0] = command.handle;
   args.handles[kOutputSlot] = output.handle;
   args.handles[kInputSlot] = input.handle;
@@ -94,7 +99,7 @@ LegacyModel::LegacyModel(const Client& client, const Image& image)
   load(image);
 }
 
-Buffer LegacyModel::allocate(std::uint64_t size) const {
+Buffer legacy_buffer(const Client& client, std::uint64_t size) {
   drm_ane_bo_init init{0, 0, size, 0};
   check(client.call(DRM_IOCTL_ANE_BO_INIT, init), "BO_INIT");
   return Buffer::map(client.fd(), init.offset, size, init.handle);
@@ -108,6 +113,27 @@ void LegacyModel::load(const Image& image) {
   command.copy_in(image.weights, (args.tsk_size + DRM_ANE_CMD_GRAN - 1) & -DRM_ANE_CMD_GRAN);
   bootstrap.copy_in({image.stream.begin(), image.stream.begin() + image.first_task_size});
   bootstrap.data()[2] = DRM_ANE_FIFO_NID;
+}
+
+std::function<int()> earlier_library(const Client& client, const Image& image) {
+  if (on_m2()) return [model = Abi2Model(client, image)]() mutable { return model.run(); };
+  return [model = LegacyModel(client, image)]() mutable { return model.submit(); };
+}
+
+KernelLog::KernelLog() {
+  require_root();
+  log_ = Fd("/dev/kmsg", O_RDONLY | O_NONBLOCK);
+  lseek(log_.get(), 0, SEEK_END);
+}
+
+std::string KernelLog::ours() const {
+  std::string lines;
+  std::array<char, 8192> record{};
+  for (ssize_t size = 0; (size = read(log_.get(), record.data(), record.size())) > 0;) {
+    const std::string line(record.data(), std::string_view(record.data(), size).find('\n') + 1);
+    if (count_of(line, "ane") + count_of(line, "dart") + count_of(line, "drm") > 0) lines += line;
+  }
+  return lines;
 }
 
 Trespass trespass(Sizing sizing) {

@@ -54,17 +54,32 @@ struct Session {
 
 class SessionTest : public testing::Test, public Session {};
 
-// Buffers as the earlier drivers' library lays them out.
+Buffer legacy_buffer(const Client& client, std::uint64_t size);
+
+// Buffers as the earlier drivers' library lays them out on an M1.
 struct LegacyModel {
   LegacyModel(const Client& client, const Image& image);
 
-  Buffer allocate(std::uint64_t size) const;
   void load(const Image& image);
   int submit() { return client.call(DRM_IOCTL_ANE_SUBMIT, args); }
 
   const Client& client;
   Buffer command, bootstrap, input, output;
   drm_ane_submit args{};
+};
+
+// Runs the image as the earlier drivers' library would on this chip, and gives the errno.
+std::function<int()> earlier_library(const Client& client, const Image& image);
+
+// The driver's messages from its construction on.
+class KernelLog {
+ public:
+  KernelLog();
+  // Those that name the driver or a DART; other drivers may talk meanwhile.
+  std::string ours() const;
+
+ private:
+  Fd log_;
 };
 
 // What a program did to the tensors of another client, by aiming far beyond its own buffers.

@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "libane/isa/builder.hpp"
+#include "tests/uapi/support/system.hpp"
 
 namespace ane::uapi {
 namespace {
@@ -19,8 +20,8 @@ using isa::TaskBuilder;
 
 constexpr isa::Shape kShape{1, 64, 1, 32};
 constexpr std::size_t kRowBytes = 64;
-// Where the task manager's own registers would be, which no task may write.
-constexpr std::uint32_t kForbiddenRegister = 0x20000;
+// Registers that no task may write: the task manager's own, and a later generation's.
+constexpr std::uint32_t kForbiddenOnH13 = 0x20000, kForbiddenOnH14 = 0x4100;
 
 constexpr auto kIntegers = [] {
   std::array<isa::Half, 2048> halves{};
@@ -28,9 +29,12 @@ constexpr auto kIntegers = [] {
   return halves;
 }();
 
+isa::Generation generation() { return on_m2() ? isa::Generation::kH14 : isa::Generation::kH13; }
+
 Image finish(const TaskBuilder& builder) {
   isa::Stream stream = builder.stream();
-  return {std::move(stream.bytes), stream.first_task_size, stream.task_count, builder.constants()};
+  return {std::move(stream.bytes), on_m2() ? 0 : stream.first_task_size, stream.task_count,
+          builder.constants()};
 }
 
 void add_increment(TaskBuilder& builder, const DramTensor& from, const DramTensor& to, int amount) {
@@ -38,7 +42,7 @@ void add_increment(TaskBuilder& builder, const DramTensor& from, const DramTenso
 }
 
 TaskBuilder increments(unsigned tasks, int amount) {
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   for (unsigned i = 0; i < tasks; ++i) {
     add_increment(builder, {kInputSlot, kShape}, {kOutputSlot, kShape}, amount);
   }
@@ -67,7 +71,7 @@ int read_tensor(const std::uint8_t* from) {
 Image increment(unsigned tasks, int amount) { return finish(increments(tasks, amount)); }
 
 Image between(unsigned input_slot, unsigned output_slot) {
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   add_increment(builder, {input_slot, kShape}, {output_slot, kShape}, 1);
   return finish(builder);
 }
@@ -77,13 +81,13 @@ Image weighted_increment(int amount) {
   layer.weights.resize(std::size_t{kShape.c} * kShape.c);
   for (std::size_t c = 0; c < kShape.c; ++c) layer.weights[c * kShape.c + c] = isa::kHalfOne;
   layer.bias.assign(kShape.c, kIntegers.at(amount));
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   builder.convolution({kInputSlot, kShape}, {kOutputSlot, kShape}, layer);
   return finish(builder);
 }
 
 Image staircase(unsigned tasks) {
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   for (unsigned i = 0; i < tasks; ++i) {
     add_increment(builder, {kInputSlot, kShape}, {kOutputSlot, kShape, i * kTensorBytes},
                   static_cast<int>(i) + 1);
@@ -92,21 +96,21 @@ Image staircase(unsigned tasks) {
 }
 
 Image maximum() {
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   builder.elementwise(isa::Elementwise::kMax, {kInputSlot, kShape}, {kSecondSlot, kShape},
                       {kOutputSlot, kShape});
   return finish(builder);
 }
 
 Image through_scratch() {
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   add_increment(builder, {kInputSlot, kShape}, {kSecondSlot, kShape}, 1);
   add_increment(builder, {kSecondSlot, kShape}, {kOutputSlot, kShape}, 1);
   return finish(builder);
 }
 
 Image distant_copy(Sizing sizing, std::uint32_t input_offset, std::uint32_t output_offset) {
-  TaskBuilder builder;
+  TaskBuilder builder(generation());
   builder.copy({kInputSlot, kShape, input_offset}, {kOutputSlot, kShape, output_offset});
   // Nobody knows what the fourth activation does.
   if (sizing == Sizing::kUnsized) builder.tasks().back().set(Field::kNeActivation, 3);
@@ -121,7 +125,7 @@ Image breaking(std::uint32_t rule) {
       task.set(Field::kTaskQueueDisable, 1);
       break;
     case DRM_ANE_RULE_SLOT:
-      task.set(Field::kSrc1SlotEnable, 0);
+      task.set(on_m2() ? Field::kSrc1Slot : Field::kSrc1SlotEnable, on_m2() ? 61 : 0);
       break;
     case DRM_ANE_RULE_READ_ONLY:
       task.set(Field::kDstSlot, isa::kConstantSlot);
@@ -151,15 +155,19 @@ Image breaking(std::uint32_t rule) {
   if (rule != DRM_ANE_RULE_REGISTER && rule != DRM_ANE_RULE_RECORD) return image;
 
   // The encoder would refuse these two, so they are made in its output.
-  isa::StreamReader reader(isa::Generation::kH13, image.stream, image.first_task_size, 3);
+  isa::StreamReader reader(generation(), image.stream, image.first_task_size, 3);
   std::uint32_t position = 0;
   while (!reader.done()) position = reader.next().records().back().position;
   std::uint8_t* place = &image.stream[reader.offset() + 4ULL * position];
   std::uint32_t record = 0;
   std::memcpy(&record, place, sizeof record);
-  constexpr std::uint32_t kCountBits = 0xfc000000;
-  record = rule == DRM_ANE_RULE_RECORD ? record | kCountBits
-                                       : (record & kCountBits) | kForbiddenRegister;
+  if (rule == DRM_ANE_RULE_RECORD) {
+    record |= on_m2() ? 0x001f8000 : 0xfc000000;
+  } else if (on_m2()) {
+    record = (record & ~0x7fffU) | kForbiddenOnH14 / 4;
+  } else {
+    record = (record & 0xfc000000) | kForbiddenOnH13;
+  }
   std::memcpy(place, &record, sizeof record);
   return image;
 }

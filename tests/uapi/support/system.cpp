@@ -6,11 +6,13 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstring>
 #include <system_error>
 
 namespace ane::uapi {
@@ -52,6 +54,24 @@ void skip(const std::string& reason) {
 
 void require_root() {
   if (geteuid() != 0) skip("needs root");
+}
+
+const std::string& soc() {
+  static const std::string name = [] {
+    const auto files = glob("/sys/bus/platform/devices/*.ane/of_node/compatible");
+    return files.empty() ? "" : read_file(files[0]).substr(std::strlen("apple,"), 5);
+  }();
+  return name;
+}
+
+bool on_m2() { return soc() == "t8112" || soc().starts_with("t602"); }
+
+void require_m1(const std::string& reason) {
+  if (on_m2()) skip("on the M2 family " + reason);
+}
+
+void require_m2() {
+  if (!on_m2()) skip("needs the M2 family");
 }
 
 void check(int error, const std::string& what) {
@@ -174,6 +194,22 @@ bool Child::kill() {
   ::kill(pid_, SIGKILL);
   waitpid(std::exchange(pid_, 0), &status, 0);
   return status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+std::string output_of(const std::vector<std::string>& command, bool succeeds) {
+  const Fd output(checked(memfd_create("output", 0), "memfd_create"));
+  Child child([&] {
+    std::vector<char*> words;
+    words.reserve(command.size() + 1);
+    for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+    words.push_back(nullptr);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), stream);
+    checked(execvp(words[0], words.data()), "exec " + command[0]);
+  });
+  const bool succeeded = child.join();
+  std::string text = read_file("/proc/self/fd/" + std::to_string(output.get()));
+  EXPECT_EQ(succeeded, succeeds) << text;
+  return text;
 }
 
 void drop_privileges() {

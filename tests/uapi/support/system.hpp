@@ -40,6 +40,11 @@ class Fd {
 // Ends the test as skipped, from any depth.
 [[noreturn]] void skip(const std::string& reason);
 void require_root();
+// The engine's compatible without "apple," and "-ane", such as "t8103"; empty if there is none.
+const std::string& soc();
+bool on_m2();
+void require_m1(const std::string& reason);
+void require_m2();
 void check(int error, const std::string& what);
 // For calls that return a negative number and set errno.
 int checked(long result, const std::string& what);
@@ -97,6 +102,9 @@ class Child {
  private:
   pid_t pid_;
 };
+
+// What a command writes to its standard output and error. It must end as `succeeds` says.
+std::string output_of(const std::vector<std::string>& command, bool succeeds = true);
 
 void drop_privileges();
 // Runs `body` in a process with no capabilities, and fails the test if that fails.
