@@ -3,14 +3,21 @@
 
 namespace ane::tools {
 
-// Each is defined in the file of its name.
+// Each is defined in the file of its name, or beside the one before it on its line.
 extern const Command kRun;
 extern const Command kCompile;
 extern const Command kInfo;
+extern const Command kCheck;
+extern const Command kProfile;
+extern const Command kDisasm;
+extern const Command kConvert, kAsm;
 extern const Command kFw;
+extern const Command kManual, kCompletion;
 
 std::span<const Command* const> commands() {
-  static constexpr const Command* kCommands[] = {&kRun, &kCompile, &kInfo, &kFw};
+  static constexpr const Command* kCommands[] = {&kRun,     &kCompile, &kInfo,      &kCheck,
+                                                 &kProfile, &kDisasm,  &kAsm,       &kConvert,
+                                                 &kFw,      &kManual,  &kCompletion};
   return kCommands;
 }
 

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "libane/compiler/compiler.hpp"
+#include "libane/format/npy.hpp"
+#include "libane/isa/print.hpp"
 #include "libane/runtime/refusal.hpp"
 #include "libane/runtime/tensor.hpp"
 #include "libane/runtime/text.hpp"
@@ -65,6 +68,11 @@ std::string procedure_text(const format::Procedure& procedure) {
                       format::element_type_name(port.element_type), runtime::shape_text(port.shape),
                       fmt::format("({}, {}, {}, {})", strides.n, strides.c, strides.h, strides.w),
                       printable(port.name));
+      if (!port.logical) continue;
+      const std::vector<std::uint64_t> dims(port.logical->dims.begin(), port.logical->dims.end());
+      text += fmt::format("{:>27}  {:<7}  {}\n",
+                          "in the model:", format::element_type_name(port.logical->type),
+                          format::npy_shape_text(dims));
     }
   }
   for (const auto& bank : procedure.constants) {
@@ -97,6 +105,11 @@ Json::Value port_json(const format::Port& port) {
   value["shape"] = array_of({port.shape.n, port.shape.c, port.shape.h, port.shape.w});
   value["strides"] = array_of({port.strides.n, port.strides.c, port.strides.h, port.strides.w});
   value["buffer_size"] = Json::UInt64{port.buffer_size};
+  if (port.logical) {
+    value["model_type"] = json_text(format::element_type_name(port.logical->type));
+    Json::Value& shape = value["model_shape"] = Json::arrayValue;
+    for (const Json::Int64 extent : port.logical->dims) shape.append(extent);
+  }
   return value;
 }
 
@@ -121,6 +134,34 @@ std::string program_text(const format::Program& program) {
       count_of(program.procedures.size(), "procedure"));
   if (!program.compiler.empty()) text += "Compiler: " + compiler_text(program.compiler) + '\n';
   for (const auto& procedure : program.procedures) text += procedure_text(procedure);
+  return text;
+}
+
+std::string_view node_of(const compiler::Report& report, std::uint32_t task) {
+  return task < report.tasks.size() ? report.tasks[task].source : std::string_view();
+}
+
+Json::Value layer_json(const isa::Task& task, std::string_view node) {
+  const isa::Layer layer = isa::describe_layer(task);
+  Json::Value value;
+  value["task"] = task.index();
+  value["layer"] = layer.summary;
+  value["flow"] = layer.flow;
+  if (!layer.problem.empty()) value["problem"] = layer.problem;
+  if (!node.empty()) value["node"] = json_text(node);
+  return value;
+}
+
+std::string layers_text(isa::Generation generation, const format::Procedure& procedure,
+                        const compiler::Report& report) {
+  std::string text = fmt::format("\nTasks of '{}':\n", printable(procedure.name));
+  for_each_task(generation, procedure, [&](const isa::Task& task) {
+    const isa::Layer layer = isa::describe_layer(task);
+    const std::string_view node = node_of(report, task.index());
+    text += fmt::format("{:>6}  {:<44}  {}{}\n", task.index(), layer.summary, layer.flow,
+                        node.empty() ? "" : "  " + printable(node));
+    if (!layer.problem.empty()) text += "        " + styled(Style::kYellow, layer.problem) + '\n';
+  });
   return text;
 }
 

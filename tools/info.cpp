@@ -8,6 +8,7 @@
 #include "tools/command.hpp"
 #include "tools/coredump.hpp"
 #include "tools/describe.hpp"
+#include "tools/program_source.hpp"
 #include "tools/report.hpp"
 
 namespace ane::tools {
@@ -43,20 +44,43 @@ void show_devices(const std::optional<std::string>& only, bool as_json) {
   as_json ? print_json(json) : print(text);
 }
 
-void show_file(const std::string& path, bool as_json) {
-  const runtime::FileBytes file(path == "-" ? "/dev/stdin" : path);
+void show_program(ProgramSource source, const Arguments& arguments) {
+  const format::Program program = source.program(arguments);
+  for (const std::string& warning : program.warnings) report_warning(warning);
+  const auto with_layers =
+      std::span(program.procedures).first(arguments.has("brief") ? 0 : program.procedures.size());
+  if (!arguments.has("json")) {
+    print(program_text(program));
+    for (const format::Procedure& procedure : with_layers) {
+      print(layers_text(program.generation, procedure, source.report()));
+    }
+    return;
+  }
+  Json::Value json = program_json(program);
+  for (Json::ArrayIndex i = 0; i < with_layers.size(); ++i) {
+    Json::Value& layers = json["procedures"][i]["layers"];
+    for_each_task(program.generation, with_layers[i], [&](const isa::Task& task) {
+      layers.append(layer_json(task, node_of(source.report(), task.index())));
+    });
+  }
+  print_json(json);
+}
+
+void show_file(const std::string& path, const Arguments& arguments) {
+  if (std::error_code ignored; path != "-" && std::filesystem::is_directory(path, ignored)) {
+    return show_program(ProgramSource(path), arguments);
+  }
+  runtime::FileBytes file(path == "-" ? "/dev/stdin" : path);
   if (is_coredump(file.bytes().span())) {
     const Coredump dump = parse_coredump(file.bytes());
-    return as_json ? print_json(coredump_json(dump)) : print(coredump_text(dump));
+    return arguments.has("json") ? print_json(coredump_json(dump)) : print(coredump_text(dump));
   }
-  const format::Program program = runtime::parse_program(file, path);
-  for (const std::string& warning : program.warnings) report_warning(warning);
-  as_json ? print_json(program_json(program)) : print(program_text(program));
+  show_program(ProgramSource(path, std::move(file)), arguments);
 }
 
 int info(const Arguments& arguments) {
   if (const std::optional<std::string> path = arguments.value("FILE")) {
-    show_file(*path, arguments.has("json"));
+    show_file(*path, arguments);
   } else {
     show_devices(arguments.value("device"), arguments.has("json"));
   }
@@ -64,7 +88,7 @@ int info(const Arguments& arguments) {
 }
 
 constexpr Operand kOperands[] = {
-    {.name = "FILE", .help = "An HWX or ANEC file, or a core dump", .required = false}};
+    {.name = "FILE", .help = "An HWX, ANEC or ONNX file, or a core dump", .required = false}};
 
 constexpr Option kOptions[] = {
     {.name = "device",
@@ -72,12 +96,15 @@ constexpr Option kOptions[] = {
      .value = "DEVICE",
      .help = "With no file, describe only this device",
      .kind = ValueKind::kDevice},
+    {.name = "brief", .letter = 'b', .help = "Leave out a program's tasks"},
+    kShapeOption,
+    kTargetOption,
     kJsonOption,
 };
 
 constexpr Example kExamples[] = {
     {"ane info", "List the devices."},
-    {"ane info net.hwx", "Show a program's ports."},
+    {"ane info net.hwx", "Show a program's ports and layers."},
     {"sudo ane info /sys/class/devcoredump/devcd1/data", "Say how a job failed."},
 };
 
@@ -87,8 +114,9 @@ extern const Command kInfo = {
     .name = "info",
     .summary = "Describe a program, a core dump or the devices",
     .description =
-        "Shows a program's procedures, ports, shapes, strides and weights, or decodes the dump\n"
-        "that the driver leaves after a hang or a fault. With no file it lists the devices.",
+        "Shows a program's procedures, ports, shapes, strides and weights, and each task as a\n"
+        "layer. It also decodes the dump that the driver leaves after a hang or a fault. With no\n"
+        "file it lists the devices.",
     .operands = kOperands,
     .options = kOptions,
     .examples = kExamples,

@@ -2,6 +2,9 @@
 json_dep = dependency('jsoncpp', include_type: 'system')
 subdir('fw')
 
+configure_file(input: 'profile_page.h.in', output: 'profile_page.h',
+               configuration: {'PAGE': import('fs').read('profile.html')})
+
 # Where the compiler's library lies, seen from the tool.
 to_prefix = ''
 foreach part : get_option('bindir').split('/')
@@ -19,15 +22,22 @@ program_source_lib = static_library('ane-program-source', 'program_source.cpp',
 ane_tool = executable('ane',
   files(
     'arguments.cpp',
+    'assembler.cpp',
+    'check.cpp',
     'commands.cpp',
     'compile.cpp',
+    'convert.cpp',
     'coredump.cpp',
     'describe.cpp',
+    'disasm.cpp',
+    'emulation.cpp',
     'help.cpp',
     'info.cpp',
     'main.cpp',
+    'manual.cpp',
     'output_files.cpp',
     'port_files.cpp',
+    'profile.cpp',
     'report.cpp',
     'run.cpp',
   ),
@@ -36,3 +46,5 @@ ane_tool = executable('ane',
   link_with: program_source_lib,
   install: true,
 )
+
+subdir('share')

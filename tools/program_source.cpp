@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "libane/format/containers.hpp"
 #include "libane/format/npy.hpp"
 #include "libane/runtime/text.hpp"
 #include "tools/port_files.hpp"
@@ -116,10 +117,18 @@ auto naming_file(const std::string& path, Step step) {
   }
 }
 
+// A Core ML model is often a directory.
+runtime::FileBytes read_source(const std::string& path) {
+  if (path == "-") return runtime::FileBytes("/dev/stdin");
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path, ignored)) return runtime::FileBytes(path);
+  throw Error(ErrorCode::kBadProgram,
+              runtime::printable(path) + ": " + format::describe_directory(path));
+}
+
 }  // namespace
 
-ProgramSource::ProgramSource(const std::string& path)
-    : ProgramSource(path, runtime::FileBytes(path == "-" ? "/dev/stdin" : path)) {}
+ProgramSource::ProgramSource(const std::string& path) : ProgramSource(path, read_source(path)) {}
 
 ProgramSource::ProgramSource(std::string path, runtime::FileBytes file)
     : path_(std::move(path)), file_(std::move(file)) {

@@ -17,6 +17,9 @@ namespace {
 
 constexpr std::int64_t kRedrawNs = 200'000'000;
 
+// As after "ane ... | head", which needs no message.
+bool reader_has_gone = false;
+
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -55,6 +58,7 @@ std::string serialize(const Json::Value& value, const char* indentation) {
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    reader_has_gone = errno == EPIPE;
     throw runtime::system_error(errno, "cannot write to standard output");
   }
 }
@@ -70,6 +74,7 @@ void report_warning(std::string_view message) {
 }
 
 void report_error(std::string_view message) {
+  if (reader_has_gone) return;
   report(styled_for(STDERR_FILENO, Style::kRed, "ane:") + ' ', message);
 }
 

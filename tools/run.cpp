@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "libane/format/npy.hpp"
 #include "libane/runtime/discovery.hpp"
 #include "libane/runtime/request.hpp"
+#include "libane/runtime/text.hpp"
 #include "tools/command.hpp"
 #include "tools/describe.hpp"
+#include "tools/emulation.hpp"
 #include "tools/output_files.hpp"
 #include "tools/port_files.hpp"
 #include "tools/program_source.hpp"
@@ -51,16 +55,62 @@ Json::Value time_json(const drm_ane_job_result& result, const runtime::DeviceInf
   return time;
 }
 
+double tolerance_of(const Arguments& arguments) {
+  const std::optional<std::string> word = arguments.value("tolerance");
+  if (!word) return HUGE_VAL;
+  if (!arguments.has("compare")) throw UsageError("--tolerance needs --compare");
+  double tolerance = -1;
+  const char* end = word->data() + word->size();
+  if (std::from_chars(word->data(), end, tolerance).ptr != end || !(tolerance >= 0)) {
+    throw UsageError("--tolerance takes a number, such as 0.01, not " + runtime::quote(*word));
+  }
+  return tolerance;
+}
+
+DenseTensors dense_outputs(runtime::Request& request) {
+  DenseTensors tensors;
+  for (const runtime::Port& port : request.procedure().outputs) {
+    tensors.emplace_back(port.shape.elements() * format::element_size(port.element_type));
+    request.read(port, port.element_type, std::as_writable_bytes(std::span(tensors.back())));
+  }
+  return tensors;
+}
+
+// A device shows nothing of a task but what it leaves in DRAM, so a dump is the emulator's.
+Comparison run_on_emulator(const format::Program& source,
+                           std::span<const format::SharedBytes> inputs,
+                           std::optional<TaskDump>& dump, runtime::Request* to_compare) {
+  const format::Procedure& procedure = source.procedures.front();
+  const DenseTensors emulated =
+      emulate(source.generation, procedure, inputs, [&](const isa::Task& task, const auto& result) {
+        if (dump) dump->add(task, result);
+      });
+  if (to_compare == nullptr) return {};
+  return compare_outputs(procedure.outputs(), dense_outputs(*to_compare), emulated);
+}
+
 int run(const Arguments& arguments) {
+  const double tolerance = tolerance_of(arguments);
+  const bool compares = arguments.has("compare"), emulates = compares || arguments.has("dump");
   ProgramSource file(arguments.values("PROGRAM").front());
   const format::Procedure declared = file.ports(arguments);
   const auto input_paths = assign_files(declared, Direction::kInput, arguments.values("input"));
-  const auto output_paths = assign_files(declared, Direction::kOutput, arguments.values("output"));
+  const auto output_paths =
+      emulates && !arguments.has("output")
+          ? std::vector<std::string>(declared.outputs().size(), "/dev/null")
+          : assign_files(declared, Direction::kOutput, arguments.values("output"));
   std::vector<std::string> sources = file.paths();
   sources.insert(sources.begin(), input_paths.begin(), input_paths.end());
   OutputFiles outputs(output_paths, sources);
-  if (arguments.has("json") && outputs.uses_standard_output()) {
-    throw UsageError("--json and an output cannot share standard output");
+  for (const std::string option : {"json", "compare"}) {
+    if (arguments.has(option) && outputs.uses_standard_output()) {
+      throw UsageError("--" + option + " and an output cannot share standard output");
+    }
+  }
+  std::optional<TaskDump> dump;
+  if (const std::optional<std::string> directory = arguments.value("dump")) {
+    sources.insert(sources.end(), output_paths.begin(), output_paths.end());
+    dump.emplace(*directory, sources);
   }
 
   const auto device = runtime::Host().open(arguments.value("device").value_or(""));
@@ -74,12 +124,20 @@ int run(const Arguments& arguments) {
     request.write(port, port.element_type, std::as_bytes(inputs[i].span()));
   }
   request.run();
+  if (compares && device->info().kind == runtime::DeviceKind::kEmulator) {
+    report_warning("the device is the emulator, so --compare compares it with itself");
+  }
+  const Comparison comparison =
+      emulates ? run_on_emulator(source, inputs, dump, compares ? &request : nullptr)
+               : Comparison();
 
   std::vector<std::vector<std::uint8_t>> contents;
+  contents.reserve(procedure.outputs.size());
   for (const runtime::Port& port : procedure.outputs) {
     contents.push_back(output_as_npy(request, port));
   }
   outputs.write(contents);
+  if (dump) dump->commit();
 
   if (arguments.has("json")) {
     Json::Value report;
@@ -88,9 +146,15 @@ int run(const Arguments& arguments) {
     report["inputs"] = files_json(procedure.inputs, input_paths);
     report["outputs"] = files_json(procedure.outputs, output_paths);
     report["time"] = time_json(*request.result(), device->info());
+    if (dump) report["dump"] = dump->json();
+    if (compares) report["comparison"] = comparison.json;
     print_json(report);
+  } else if (compares) {
+    print(runtime::printable(device->info().name) + " against the emulator:\n" + comparison.text);
   }
-  return kExitSuccess;
+  if (comparison.largest_difference <= tolerance) return kExitSuccess;
+  report_error("the device and the emulator differ by more than the tolerance");
+  return kExitFailure;
 }
 
 constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
@@ -112,6 +176,12 @@ constexpr Option kOptions[] = {
      .letter = 'p',
      .value = "NAME",
      .help = "The procedure to run, if the program has several"},
+    {.name = "dump",
+     .value = "DIRECTORY",
+     .help = "Save every task's result there, as the emulator computes it",
+     .kind = ValueKind::kFile},
+    {.name = "compare", .help = "Run the emulator too, and report how the outputs differ"},
+    {.name = "tolerance", .value = "NUMBER", .help = "With --compare, fail on a larger difference"},
     kShapeOption,
     kTargetOption,
     kDeviceOption,
@@ -124,6 +194,8 @@ constexpr Example kExamples[] = {
      "Name the ports, and run in software."},
     {"ane run resnet18.onnx -i cat.npy -o logits.npy",
      "Compile a model for the shape of its input, and run it."},
+    {"ane run net.hwx -i cat.npy --compare --dump tasks",
+     "Compare the device with the emulator, and save what each task made."},
 };
 
 }  // namespace

@@ -2,8 +2,10 @@
 isa_sources = files(
   'access.cpp',
   'builder.cpp',
+  'cost.cpp',
   'envelope.cpp',
   'operation.cpp',
+  'print.cpp',
   'registers.cpp',
   'registers_h13.cpp',
   'registers_h14.cpp',

@@ -63,4 +63,13 @@ Shape source1_shape(const Task& task);
 Shape source2_shape(const Task& task);
 Shape result_shape(const Task& task);
 
+inline bool has_source2(const Task& task) {
+  const std::uint32_t type = task.get(Field::kCfgTaskType);
+  return type == kPeBinary || type == kPeGainOffset || type == kPeBinaryReduce;
+}
+
+inline Route source2_route(const Task& task) {
+  return task.get(Field::kL2Src2Dma) ? kDmaOnly : kInL2;
+}
+
 }  // namespace ane::isa

@@ -41,6 +41,16 @@ class Driver(ToolTest):
         self.assertEqual(self.report("info")["devices"][0], report["device"])
         self.assert_holds("s.npy", A + B)
 
+    def test_compare_and_profile(self):
+        output, = self.report(*ADD, "--compare", "--tolerance", "0")["comparison"]
+        self.assertEqual((output["elements"], output["differing"]), (60, 0))
+        jobs = self.report("profile", sample("add.hwx"), "--runs", "3")["jobs"]
+        self.assertEqual((jobs["label"], jobs["device"]["name"]), ("emulated", NODE))
+        for run in jobs["runs"]:
+            parts = [run["queue_ns"], run["run_ns"], run["wake_ns"]]
+            self.assertGreater(min(parts), 0)
+            self.assertLessEqual(sum(parts), run["total_ns"])
+
     def test_closed_node_is_an_error_not_the_emulator(self):
         self.addCleanup(os.chmod, NODE, 0o666)
         os.chmod(NODE, 0o600)

@@ -7,10 +7,7 @@ import struct
 import unittest
 from pathlib import Path
 
-from harness import A, B, ToolTest, sample
-
-HOSTILE = b'a="<b>\\\x1b[2J\n\x7f\xc2\x9b\xe2"{}%s'
-CONTROLS = r"[\x00-\x09\x0b-\x1f\x7f-\x9f]"
+from harness import CONTROLS, HOSTILE, A, B, ToolTest, sample
 
 
 def section(kind, size, *elements):
@@ -48,6 +45,24 @@ class Programs(ToolTest):
         self.assertIn("HWX program for H14 (M2)", text)
         self.assertRegex(text, r"output +6 .* float16 +\(1, 4, 3, 5\) +\(768, 192, 64, 2\) +sum")
 
+    def test_layers(self):
+        layers = self.report("info", self.network())["procedures"][0]["layers"]
+        self.assertEqual([layer["layer"] for layer in layers], [
+            "conv 3x3, 3 to 4, stride 2, pad 1, bias, sparse, ReLU", "copy, activation table",
+            "elementwise a + b", "reduce a, mean over H and W"])
+        self.assertEqual(layers[2]["flow"],
+                         "1x4x4x4 slot 3, 1x4x4x4 slot 3+0x400 -> 1x4x4x4 slot 3+0x800")
+        self.assertRegex(self.succeeds("info", "net.hwx").stdout, rb" 3  reduce a, mean.* slot 5\n")
+        self.assertNotIn(b"reduce", self.succeeds("info", "net.hwx", "--brief").stdout)
+        unknown, = self.report("info", sample("unsized.hwx"))["procedures"][0]["layers"]
+        self.assertIn("src1.format", unknown["problem"])
+
+    def test_foreign_files_are_named(self):
+        Path("m.mlpackage/Data/com.apple.CoreML").mkdir(parents=True)
+        for command in ["info"], ["disasm"], ["check"], ["profile"], ["convert", "-o", "x.anec"]:
+            self.fails(["Core ML model", "model.hwx"], *command, "m.mlpackage")
+            self.fails("a NumPy array", *command, "a.npy")
+
     def test_hostile_names_stay_text(self):
         program = sample("hostile.hwx")
         inputs = self.report("info", program)["procedures"][0]["inputs"]
@@ -65,6 +80,12 @@ class Programs(ToolTest):
     def test_full_disk_is_a_failure(self):
         with open("/dev/full", "wb") as full:
             self.fails("No space left", "info", sample("add.hwx"), stdout=full)
+
+    def test_a_reader_that_stops_gets_no_message(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        self.assertEqual(self.fails([], "info", sample("add.hwx"), stdout=writer).stderr, b"")
 
 
 class Devices(ToolTest):

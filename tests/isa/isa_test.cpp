@@ -7,6 +7,8 @@
 
 #include "libane/isa/access.hpp"
 #include "libane/isa/builder.hpp"
+#include "libane/isa/cost.hpp"
+#include "libane/isa/print.hpp"
 #include "libane/isa/weights.hpp"
 #include "tests/support/corpus.hpp"
 
@@ -280,6 +282,67 @@ TEST(Corpus, TheBuilderWritesWhatApplesCompilerDoes) {
   const Shape vector{1, 64, 1, 1};
   product.elementwise(Elementwise::kMultiply, {4, vector}, {5, vector}, {6, vector});
   expect_like_apples("m26-mul-c64", product);
+}
+
+TEST(Print, EveryHalfHasADecimalThatReadsBack) {
+  for (unsigned bits = 0; bits < kHalfInfinity; ++bits) {
+    ASSERT_EQ(to_half(std::stod(half_text(bits))), bits);
+  }
+  EXPECT_EQ(half_text(to_half(-0.1)), "-0.1");
+  EXPECT_EQ(half_text(to_half(1000)), "1000");
+}
+
+// A convolution that keeps the size of its source, `repeats` times over.
+struct MeasuredLayer {
+  std::uint32_t kernel, inputs, outputs, height, width, repeats;
+  double measured_us;
+  int error_percent;  // as docs/profiling.md states it
+
+  JobPrediction predict(Generation generation) const {
+    TaskBuilder builder(generation);
+    builder.convolution({4, {1, inputs, height, width}}, {5, {1, outputs, height, width}},
+                        {.kernel_height = kernel,
+                         .kernel_width = kernel,
+                         .pad_top = kernel / 2,
+                         .pad_left = kernel / 2,
+                         .weights = std::vector<Half>(1ULL * inputs * outputs * kernel * kernel)});
+    std::vector<TaskCost> costs;
+    for (std::uint32_t i = 0; i < repeats; ++i) {
+      for (const Task& task : builder.tasks()) costs.push_back(task_cost(task));
+    }
+    return predict_job(generation, costs);
+  }
+
+  void expect_error(double predicted_us) const {
+    EXPECT_NEAR(100 * (predicted_us / measured_us - 1), error_percent, 1)
+        << inputs << " channels at " << height << " x " << width << ": " << predicted_us << " us";
+  }
+};
+
+TEST(Cost, ErrorOnMeasuredLayersIsAsDocumented) {
+  constexpr double kMacOsCallUs = 210;
+  constexpr MeasuredLayer kUnderMacOs[] = {
+      // The warm-up rate was fitted to these four.
+      {3, 256, 256, 28, 28, 1, 507, 11},
+      {1, 512, 512, 32, 32, 1, 444, 9},
+      {1, 1024, 1024, 16, 16, 1, 686, -6},
+      {1, 2048, 2048, 8, 8, 1, 1047, -1},
+      // The compute roof is this product's rate.
+      {1, 4096, 4096, 32, 128, 1, 28633, 3},
+      // Nothing was fitted to the rest.
+      {3, 64, 64, 16, 16, 1, 300, -24},
+      {3, 64, 64, 128, 128, 1, 1096, -34},
+      {3, 16, 16, 8, 8, 1, 190, 13},
+      {3, 16, 16, 8, 8, 32, 190, 85},
+  };
+  for (const MeasuredLayer& layer : kUnderMacOs) {
+    const JobPrediction job = layer.predict(Generation::kH13);
+    layer.expect_error(job.total_us() - job.call_us + kMacOsCallUs);
+  }
+  constexpr MeasuredLayer kLinuxM1 = {1, 256, 128, 1, 1, 1, 75.5, -34};
+  kLinuxM1.expect_error(kLinuxM1.predict(Generation::kH13).total_us());
+  constexpr MeasuredLayer kLinuxM2 = {1, 2048, 1024, 1, 1, 20, 3700, -28};
+  kLinuxM2.expect_error(kLinuxM2.predict(Generation::kH14).total_us());
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "libane/runtime/tensor.hpp"
 #include "libane/runtime/text.hpp"
 #include "tests/support/samples.hpp"
+#include "tools/emulation.hpp"
 
 namespace ane::runtime {
 namespace {
@@ -212,6 +213,28 @@ TEST_F(Discovery, AutoOnAppleSiliconSaysWhyThereIsNoDevice) {
   put("/sys/class/accel/accel0/dev", "");
   EXPECT_TRUE(says(open_auto(), "pass it in"));
   EXPECT_EQ(host().open("emulator")->info().kind, DeviceKind::kEmulator);
+}
+
+// No device here can be made to disagree with the emulator.
+TEST(Compare, FindsHowManyValuesDifferAndWhereMost) {
+  const auto compare = [](const std::vector<double>& device, const std::vector<double>& emulated) {
+    const auto dense = [](const test::Tensor& tensor) {
+      const auto* bytes = reinterpret_cast<const std::uint8_t*>(tensor.data());
+      return tools::DenseTensors{{bytes, bytes + 2 * tensor.size()}};
+    };
+    const format::Port port = make_port("y", format::Direction::kOutput, {4, {1, 2, 1, 2}});
+    return tools::compare_outputs({&port, 1}, dense(test::halves(device)),
+                                  dense(test::halves(emulated)));
+  };
+  const tools::Comparison small = compare({-0.0, 0x1p-23, 1025, 7}, {0, -0x1p-24, 1024, 7});
+  EXPECT_EQ(small.largest_difference, 1);
+  EXPECT_EQ(small.json[0]["differing"].asInt(), 2);
+  EXPECT_EQ(small.json[0]["max_ulp"].asInt(), 3);
+  EXPECT_NE(small.text.find("(0, 1, 0, 0): the device has 1025 and the emulator 1024"),
+            std::string::npos);
+  const tools::Comparison infinite = compare({1e9, 1e9, 0, 0}, {1e9, 65504, 0, 0});
+  EXPECT_EQ(infinite.json[0]["max_abs"].asString(), "inf");
+  EXPECT_EQ(infinite.json[0]["worst"]["index"].asInt(), 1);
 }
 
 }  // namespace

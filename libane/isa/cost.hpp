@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "libane/isa/operand_fields.hpp"
+#include "libane/isa/task.hpp"
+
+// What a task moves and computes, and how long that is predicted to take. docs/profiling.md has
+// the figures' origin and the model's error.
+namespace ane::isa {
+
+// Rates, for each microsecond. All were measured by others on an M1.
+inline constexpr double kComputeRoof = 4.8e6;  // operations, on all 16 cores
+inline constexpr double kWeightRoof = 51e3;    // bytes
+inline constexpr double kTileRoof = 85e3;      // bytes
+inline constexpr double kTaskOverheadUs = 2.8;
+
+enum class Bound { kOverhead, kCompute, kWeights, kTiles };
+std::string_view bound_name(Bound bound);
+
+// Counts that do not fit stop at 2^53, which any reader of JSON can hold.
+struct TaskCost {
+  std::uint64_t operations = 0;  // a multiply-add is two
+  std::uint64_t source1_bytes = 0, source2_bytes = 0, weight_bytes = 0, result_bytes = 0;
+  std::uint64_t l2_bytes = 0;
+  double predicted_us = 0;
+  Bound bound = Bound::kOverhead;
+
+  std::uint64_t tile_bytes() const { return source1_bytes + source2_bytes + result_bytes; }
+  std::uint64_t dram_bytes() const { return tile_bytes() + weight_bytes; }
+};
+
+// From the fields alone, so a task in an unknown mode gets what its registers state.
+TaskCost task_cost(const Task& task);
+
+// One operand's DMA. It moves whole lines of 64 bytes, so `moved` may far exceed `useful`.
+struct Transfer {
+  std::uint64_t moved = 0, useful = 0;
+};
+Transfer tile_transfer(const Task& task, const OperandFields& fields, const Shape& shape);
+
+struct JobPrediction {
+  double call_us = 0;     // to submit a job and learn of its end
+  double warm_up_us = 0;  // what a lone job loses before it reaches the roofs
+  double tasks_us = 0;
+
+  double total_us() const { return call_us + warm_up_us + tasks_us; }
+};
+
+// One job on an idle engine, under Linux.
+JobPrediction predict_job(Generation generation, std::span<const TaskCost> tasks);
+
+}  // namespace ane::isa

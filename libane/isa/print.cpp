@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: MIT
+#include "libane/isa/print.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "libane/isa/error.hpp"
+#include "libane/isa/operand_fields.hpp"
+#include "libane/isa/operation.hpp"
+
+namespace ane::isa {
+namespace {
+
+using enum Field;
+
+// A list with commas.
+class Phrases {
+ public:
+  explicit Phrases(std::string first) : text_(std::move(first)) {}
+
+  void add(std::string_view phrase) { text_.append(", ").append(phrase); }
+  void add_if(bool condition, std::string_view phrase) {
+    if (condition) add(phrase);
+  }
+  void add_affine(Half bias, Half scale) {
+    if (bias != 0) add("plus " + half_text(bias));
+    if (scale != kHalfOne) add("times " + half_text(scale));
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+std::string pair_text(std::uint32_t y, std::uint32_t x) {
+  return y == x ? std::to_string(y) : fmt::format("{} by {}", y, x);
+}
+
+Phrases convolution_phrases(const Task& task, const Operation& operation, const NeOperation& unit) {
+  const KernelLayout& kernel = unit.kernel;
+  const bool depthwise = unit.unicast && kernel.inputs == 1;
+  Phrases phrases(fmt::format("{}conv {}x{}, {} to {}", depthwise ? "depthwise " : "",
+                              kernel.height, task.get(kConvKernelWidth),
+                              std::uint64_t{kernel.groups} * operation.input.c,
+                              std::uint64_t{kernel.groups} * kernel.outputs));
+  if (kernel.groups > 1) phrases.add(fmt::format("{} groups", kernel.groups));
+  const std::uint32_t stride_x = kernel.stride_x / kernel.outputs_x;
+  if (kernel.stride_y > 1 || stride_x > 1) {
+    phrases.add("stride " + pair_text(kernel.stride_y, stride_x));
+  }
+  if (unit.pad_top != 0 || unit.pad_left != 0) {
+    phrases.add("pad " + pair_text(unit.pad_top, unit.pad_left));
+  }
+  phrases.add_if(kernel.bias, "bias");
+  phrases.add_if(kernel.sparse, "sparse");
+  phrases.add_if(unit.run_time_weights, "run-time weights");
+  return phrases;
+}
+
+std::string ne_summary(const Task& task, const Operation& operation, const NeOperation& unit) {
+  Phrases phrases("copy");
+  if (unit.kind == NeOperation::Kind::kConvolution) {
+    phrases = convolution_phrases(task, operation, unit);
+  } else if (unit.kind == NeOperation::Kind::kChannelMax) {
+    phrases = Phrases(fmt::format("max over {} channels", unit.kernel.inputs));
+  }
+  phrases.add_if(operation.source1.relu, "ReLU on the source");
+  phrases.add_affine(unit.bias, unit.scale);
+  phrases.add_if(unit.activation == Activation::kRelu, "ReLU");
+  phrases.add_if(unit.activation == Activation::kTable, "activation table");
+  phrases.add_if(operation.result.transposed, "transposed");
+  return phrases.text();
+}
+
+std::string term(const char* name, const Operand& operand, bool negate, Half factor = kHalfOne) {
+  const std::string value = operand.relu ? fmt::format("ReLU({})", name) : name;
+  return (negate ? "-" : "") + value + (factor != kHalfOne ? " * " + half_text(factor) : "");
+}
+
+std::string expression(const Operation& operation, const PeOperation& unit) {
+  std::string a = term("a", operation.source1, unit.negate_a, unit.prescale);
+  if (!operation.source2) return a;
+  const char sign = unit.negate_b ? '-' : '+';
+  if (unit.kind == PeOperation::Kind::kGainOffset) {
+    return fmt::format("({} {} offset) * gain", a, sign);
+  }
+  const std::string b = term("b", *operation.source2, unit.negate_b);
+  std::string sum = fmt::format("{} {} {}", a, sign, term("b", *operation.source2, false));
+  switch (unit.elementwise) {
+    case Elementwise::kMultiply:
+      return fmt::format("{} * {}", a, b);
+    case Elementwise::kMax:
+      return fmt::format("max({}, {})", a, b);
+    case Elementwise::kMin:
+      return fmt::format("min({}, {})", a, b);
+    case Elementwise::kSquaredSum:
+      return fmt::format("({})^2", sum);
+    case Elementwise::kAdd:
+      break;
+  }
+  return sum;
+}
+
+std::string pe_summary(const Operation& operation, const PeOperation& unit) {
+  const std::string value = expression(operation, unit);
+  Phrases phrases(fmt::format("{} {}", unit.reduction ? "reduce" : "elementwise",
+                              unit.absolute ? '|' + value + '|' : value));
+  phrases.add_affine(unit.bias, unit.scale);
+  if (!unit.reduction) return phrases.text();
+
+  const double count = static_cast<double>(operation.input.h) * operation.input.w;
+  const bool sum = unit.reduction == Reduction::kSum;
+  const bool mean = sum && count > 1 && unit.final_scale == static_cast<float>(1 / count);
+  phrases.add(fmt::format("{} over H and W", mean ? "mean" : sum ? "sum" : "max"));
+  if (!mean && unit.final_scale != 1) phrases.add(fmt::format("times {}", unit.final_scale));
+  if (unit.finish != ReductionFinish::kNone) phrases.add_affine(unit.epsilon, kHalfOne);
+  phrases.add_if(unit.finish == ReductionFinish::kReciprocal, "reciprocal");
+  phrases.add_if(unit.finish == ReductionFinish::kInverseSqrt, "inverse square root");
+  return phrases.text();
+}
+
+std::string unknown_summary(const Task& task) {
+  return fmt::format("not understood: type {}, window {}x{}, stride {}", task.get(kCfgTaskType),
+                     task.get(kConvKernelHeight), task.get(kConvKernelWidth),
+                     pair_text(task.get(kConvStrideY), task.get(kConvStrideX)));
+}
+
+std::string operand_text(const Task& task, const OperandFields& fields, const Shape& shape,
+                         std::uint32_t route) {
+  std::string place = route == kChained ? "chain" : "L2";
+  if (route == kDmaOnly || route == kDmaAndL2) {
+    place = fmt::format("slot {}", task.get(fields.slot));
+    if (task.get(fields.base) != 0) place += fmt::format("+{:#x}", task.get(fields.base));
+  }
+  return fmt::format("{}x{}x{}x{} {}", shape.n, shape.c, shape.h, shape.w, place);
+}
+
+std::string flow_text(const Task& task) {
+  std::string text = operand_text(task, kSource1Fields, source1_shape(task), task.get(kL2Src1Type));
+  if (has_source2(task)) {
+    text += ", " + operand_text(task, kSource2Fields, source2_shape(task), source2_route(task));
+  }
+  return text + " -> " +
+         operand_text(task, kResultFields, result_shape(task), task.get(kL2DstType));
+}
+
+}  // namespace
+
+Layer describe_layer(const Task& task) {
+  Layer layer = {"", flow_text(task), ""};
+  try {
+    const Operation operation = interpret(task);
+    const auto* ne = std::get_if<NeOperation>(&operation.unit);
+    layer.summary = ne != nullptr ? ne_summary(task, operation, *ne)
+                                  : pe_summary(operation, std::get<PeOperation>(operation.unit));
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    layer.summary = unknown_summary(task);
+    layer.problem = message.substr(message.find(": ") + 2);  // after the task's number
+  }
+  return layer;
+}
+
+std::string half_text(std::uint16_t bits) {
+  const double exact = to_float(bits);
+  for (int digits = 1; is_finite(bits) && digits <= 5; ++digits) {
+    const std::string text = fmt::format("{:.{}g}", exact, digits);
+    double rounded = 0;
+    std::from_chars(text.data(), text.data() + text.size(), rounded);
+    if (to_half(rounded) == bits) return fmt::format("{}", rounded);
+  }
+  return fmt::format("{}", exact);
+}
+
+}  // namespace ane::isa
