@@ -94,6 +94,15 @@ Reason pool_fault(const Graph& graph, const Node& node, const op::Pool& pool) {
                                static_cast<double>(extent));
   }
   if (Reason reason = if_larger(bytes, "its padded input")) return reason;
+  for (std::size_t i = 0; i < pool.kernel.size(); ++i) {
+    const Taps taps = taps_of(pool.window, i, pool.kernel[i], node.dims[i + 2]);
+    const bool direct = pool.kind == op::Pool::kMax ? taps.kernel <= kMaxChannelRun
+                                                    : pool.kernel.size() <= 2 && is_native(taps, 1);
+    // Otherwise each window becomes a row.
+    const double copies =
+        static_cast<double>(ceil_to(taps.kernel, kLine)) / static_cast<double>(taps.stride);
+    if (Reason reason = if_larger(direct ? 0 : bytes * copies, "its windows")) return reason;
+  }
   return if_repeated(pool.kind == op::Pool::kAverage && pool.kernel.size() == 2 ? node.dims[0] : 1,
                      "images");
 }
@@ -161,6 +170,17 @@ std::vector<View> add_ports(const Graph& graph, format::Direction direction,
   return views;
 }
 
+// Growing the constants step by step would copy them several times.
+std::size_t likely_constant_bytes(const Graph& graph) {
+  const std::vector<bool> needed = needed_values(graph);
+  std::int64_t elements = 0;
+  for (Value value = 0; value < needed.size(); ++value) {
+    if (needed[value] && graph.values(value) != nullptr)
+      elements += std::ssize(*graph.values(value));
+  }
+  return std::min(elements * 5 / 2, kMaxBytes);
+}
+
 std::uint64_t bytes_moved(const isa::Operand& operand) {
   if (!operand.dram || operand.slot == isa::kConstantSlot) return 0;
   const auto& [n, c, h, w] = operand.shape;
@@ -226,6 +246,7 @@ Compiled compile(const Graph& graph, const Options& options) {
   check_graph(graph, options);
   const Graph simple = simplify(graph);
   Emitter out(options.target);
+  out.builder().constants().reserve(likely_constant_bytes(simple));
   std::vector<format::Port> ports;
   {
     const std::vector<View> inputs = add_ports(simple, format::Direction::kInput, ports);

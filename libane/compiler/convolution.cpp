@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "libane/compiler/operators.hpp"
@@ -106,13 +107,14 @@ Layer part_of(const Layer& layer, std::int64_t first_output, std::int64_t output
   return part;
 }
 
+// Loops over weights go in steps of this many, so that the C++ compiler can use vectors.
+constexpr std::size_t kLanes = 4;
+
 struct RowSize {
   double sum = 0, length = 0;
 };
 
 RowSize size_of(std::span<const float> row) {
-  // Separate lanes, so that the compiler can use vectors.
-  constexpr std::size_t kLanes = 8;
   std::array<float, kLanes> sums{}, squares{};
   std::size_t i = 0;
   for (; i + kLanes <= row.size(); i += kLanes) {
@@ -161,6 +163,18 @@ double choose_magnification(Emitter& out, const Layer& layer) {
   return std::exp2(std::ilogb(std::max(most, 2 * scale / kLargestHalf)));
 }
 
+// Returns how many are not zero. The row is a whole number of lanes.
+std::int64_t scale_row(std::span<float> row, float gain) {
+  std::array<int, kLanes> nonzero{};
+  for (std::size_t i = 0; i < row.size(); i += kLanes) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      nonzero[lane] += row[i + lane] != 0;
+      row[i + lane] *= gain;
+    }
+  }
+  return std::accumulate(nonzero.begin(), nonzero.end(), 0);
+}
+
 isa::Convolution encode(Emitter& out, const Layer& layer) {
   const double magnification =
       layer.magnification != 0 ? layer.magnification : choose_magnification(out, layer);
@@ -177,20 +191,16 @@ isa::Convolution encode(Emitter& out, const Layer& layer) {
                            .stride_x = field(x.stride)};
   encoded.epilogue.scale /= static_cast<float>(magnification);
   const std::size_t row_size = layer.weights->size() / outputs_of(layer);
-  Weights row(row_size);
-  std::size_t zeros = 0;
+  Weights row(isa::round_up(row_size, kLanes));
+  std::int64_t nonzero = 0;
   for (std::int64_t output = 0; output < outputs_of(layer); ++output) {
-    const double gain = layer.tail.gains[output] * magnification;
-    const float* from = &(*layer.weights)[output * row_size];
-    for (std::size_t i = 0; i < row_size; ++i) {
-      row[i] = static_cast<float>(from[i] * gain);
-      zeros += from[i] == 0;
-    }
+    std::copy_n(&(*layer.weights)[output * row_size], row_size, row.begin());
+    nonzero += scale_row(row, static_cast<float>(layer.tail.gains[output] * magnification));
     runtime::narrow_row(reinterpret_cast<const std::uint8_t*>(row.data()),
                         reinterpret_cast<std::uint8_t*>(&encoded.weights[output * row_size]),
                         row_size);
   }
-  encoded.sparse = 2 * zeros >= encoded.weights.size();
+  encoded.sparse = 2 * nonzero <= std::ssize(encoded.weights);
   const std::vector<double>& offsets = layer.tail.offsets;
   if (std::count(offsets.begin(), offsets.end(), 0.0) < std::ssize(offsets)) {
     for (const double offset : offsets)
@@ -242,6 +252,9 @@ void emit(Emitter& out, const View& x, const Layer& layer, const View& result) {
       }
     }
   }
+  // No task has more weights than this, even in small-source mode.
+  constexpr std::size_t kMostWeights = std::size_t{1} << 23;
+  out.count_tasks(passes.size() * isa::divide_up(layer.weights->size(), kMostWeights));
   out.builder().convolution(passes, encode(out, layer));
   out.count_tasks();
 }

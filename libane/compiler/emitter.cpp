@@ -201,8 +201,8 @@ std::vector<std::string> Emitter::sources() const {
   return names;
 }
 
-void Emitter::count_tasks() const {
-  if (builder_.task_count() > isa::kMaxTasks) {
+void Emitter::count_tasks(std::size_t more) const {
+  if (builder_.task_count() + more > isa::kMaxTasks) {
     throw Error(ErrorCode::kLimit,
                 fmt::format("the program needs more than {} tasks; split the model, or make its "
                             "batch smaller",

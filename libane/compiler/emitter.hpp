@@ -31,7 +31,8 @@ class Emitter {
   // Names the node that the tasks and warnings from now on belong to.
   void begin(const std::string& source);
   void warn(const std::string& problem);
-  void count_tasks() const;
+  // Checks the limits, with this many tasks still to come.
+  void count_tasks(std::size_t more = 0) const;
 
   View allocate(const Dims& dims, std::int64_t row, const Place& place = {});
   // Row-major values, each multiplied by `factor`.

@@ -363,9 +363,6 @@ View combine(Emitter& out, isa::PeOperation operation, const View& a, const View
 View combine(Emitter& out, Binary::Kind kind, const View& a, const View& b, const Place& place) {
   if (const auto operation = as_planar(kind)) return combine(out, *operation, a, b, place);
   if (kind == Binary::kPower) return power(out, a, b, place);
-  if (kind == Binary::kDivide) {
-    return combine(out, Binary::kMultiply, a, apply(out, b, reciprocal()), place);
-  }
   const View negative = apply(out, a, lines({1, 0}, {0, 0}).epilogue());
   return combine(out, *as_planar(Binary::kAdd), combine(out, Binary::kMultiply, negative, b), a,
                  place, true);

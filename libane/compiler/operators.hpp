@@ -63,7 +63,7 @@ View apply(Emitter& out, const View& x, const op::Unary& function, const Place& 
 std::int64_t common_row(const View& a, const View& b);
 // Moved, if need be, to be an operand of elementwise work with this row. It has the result's rank.
 View for_row(Emitter& out, const View& x, std::int64_t row);
-// Both operands have the result's rank.
+// Both operands have the result's rank. simplify() leaves no division.
 View combine(Emitter& out, isa::PeOperation operation, const View& a, const View& b,
              const Place& place = {}, bool relu_b = false);
 View combine(Emitter& out, op::Binary::Kind kind, const View& a, const View& b,
@@ -73,7 +73,7 @@ std::optional<isa::PeOperation> as_planar(op::Binary::Kind kind);
 
 // reductions.cpp
 
-// The result is multiplied by `factor`.
+// The result is multiplied by `factor`. simplify() leaves no L2 norm.
 View reduce(Emitter& out, const View& x, const op::Reduce& reduction, double factor = 1,
             const Place& place = {});
 View softmax(Emitter& out, const View& x, const op::Softmax& softmax, const Place& place);

@@ -12,10 +12,10 @@ namespace {
 constexpr std::int64_t kLanes = 8;
 constexpr std::int64_t kRound = kLanes * isa::kCoreCount;
 constexpr std::int64_t kMaxTerms = isa::kCoreMemory / (2 * kLanes);
-// Products below 2^-17 vanish in the accumulator, which a long average would feel. With this
-// magnification the averaged values must stay below 2048.
-constexpr double kAverageMagnification = 16;
-constexpr std::int64_t kLongAverage = 128;
+// Products below 2^-17 vanish in the accumulator, which a long average would feel. So it is
+// magnified once for every so many terms, up to a factor that still lets values reach 4096.
+constexpr std::int64_t kTermsPerMagnification = 128;
+constexpr std::int64_t kMaxMagnification = 8;
 
 // The kernels of some outputs, for each matrix of the batch.
 struct Kernels {
@@ -138,7 +138,10 @@ View multiply(Emitter& out, const View& a, const View& b, const Product& product
               const Place& place) {
   // A factor below 1 goes on the weights, where it keeps the accumulator from overflowing.
   double weight_scale = std::min(std::abs(product.scale), 1.0);
-  if (product.averages && a.dims.back() >= kLongAverage) weight_scale *= kAverageMagnification;
+  if (product.averages) {
+    weight_scale *= static_cast<double>(std::bit_floor<std::uint64_t>(
+        std::clamp<std::int64_t>(a.dims.back() / kTermsPerMagnification, 1, kMaxMagnification)));
+  }
   weight_scale = isa::to_float(isa::to_half(weight_scale));
   const double scale = product.scale / weight_scale;
 

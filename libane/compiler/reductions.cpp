@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "libane/compiler/operators.hpp"
+#include "libane/isa/error.hpp"
 #include "libane/isa/tiling.hpp"
 
 // A PE task forms its whole sum, scales it and takes its root before it rounds to fp16. So each
@@ -264,11 +265,8 @@ View reduce(Emitter& out, const View& x, const Reduce& reduction, double factor,
       return scaled(out, inverse_deviation(out, x, axes, nullptr, reduction.epsilon, gain, {}),
                     gain * factor, place);
     }
-    case Reduce::kL2: {
-      const View inverse = measure(
-          out, x, axes, {.term = Statistic::kSquare, .finish = ReductionFinish::kInverseSqrt});
-      return scaled(out, apply(out, inverse, Unary{Unary::kReciprocal}), factor, place);
-    }
+    case Reduce::kL2:
+      throw Error(ErrorCode::kInternal, "an L2 norm was not simplified");
     case Reduce::kLogSumExp:
       break;
   }

@@ -321,18 +321,18 @@ TEST(MatMul, AttentionSurvivesLargeScoresAndAMask) {
   Model m;
   const auto heads = [&](double range, const Dims& order) {
     return m.add(op::Transpose{order},
-                 {m.add(op::Reshape{{1, 150, 2, 12}}, {m.input({1, 150, 24}, range)})});
+                 {m.add(op::Reshape{{1, 300, 2, 12}}, {m.input({1, 300, 24}, range)})});
   };
   const Value scores = m.add(op::MatMul{}, {heads(2, {0, 2, 1, 3}), heads(2, {0, 2, 3, 1})});
-  Floats keep(150, 1);
-  std::fill(keep.begin() + 140, keep.end(), 0);
+  Floats keep(300, 1);
+  std::fill(keep.begin() + 290, keep.end(), 0);
   const Value mask =
-      m.binary(Binary::kMultiply, m.binary(Binary::kSubtract, m.number(1), m.input_of({150}, keep)),
+      m.binary(Binary::kMultiply, m.binary(Binary::kSubtract, m.number(1), m.input_of({300}, keep)),
                m.number(-3.4e38));
   const Value weights =
       m.add(op::Softmax{{3}},
             {m.binary(Binary::kAdd, m.binary(Binary::kDivide, scores, m.number(4)), mask)});
-  m.check(m.add(op::MatMul{}, {weights, heads(1000, {0, 2, 1, 3})}));
+  m.check(m.add(op::MatMul{}, {weights, heads(4000, {0, 2, 1, 3})}));
 
   Model large;
   const Value sums =
