@@ -10,7 +10,13 @@ package_python.install_sources(
                  configuration: {'libdir': get_option('prefix') / get_option('libdir')}),
   files(
     'ane/__init__.py',
+    'ane/_eiln.py',
     'ane/_locate.py',
+    'ane/_memory.py',
+    'ane/_native.py',
+    'ane/_onnx.py',
+    'ane/_program.py',
+    'ane/_session.py',
     'ane/py.typed',
   ),
   subdir: 'ane',

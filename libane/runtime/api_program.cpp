@@ -5,6 +5,7 @@
 
 using namespace ane::runtime;
 using namespace ane::runtime::api;
+using ane::format::LogicalTensor;
 
 namespace {
 
@@ -14,6 +15,12 @@ const ane_port* wrap(const Port* port) { return reinterpret_cast<const ane_port*
 
 const ane_procedure* wrap(const Procedure* procedure) {
   return reinterpret_cast<const ane_procedure*>(procedure);
+}
+
+const LogicalTensor* logical_of(const ane_port* port) {
+  if (port == nullptr) return nullptr;
+  const std::optional<LogicalTensor>& logical = unwrap(port)->logical;
+  return logical ? &*logical : nullptr;
 }
 
 bool is_strict(std::uint32_t flags) {
@@ -138,4 +145,20 @@ uint64_t ane_port_get_element_count(const ane_port* port) {
 
 uint64_t ane_port_get_buffer_size(const ane_port* port) {
   return port != nullptr ? unwrap(port)->binding_size : 0;
+}
+
+ane_type ane_port_get_logical_type(const ane_port* port) {
+  const LogicalTensor* logical = logical_of(port);
+  return logical != nullptr ? static_cast<ane_type>(logical->type) : ane_port_get_type(port);
+}
+
+size_t ane_port_get_logical_rank(const ane_port* port) {
+  const LogicalTensor* logical = logical_of(port);
+  return logical != nullptr ? logical->dims.size() : ane_port_get_rank(port);
+}
+
+uint64_t ane_port_get_logical_extent(const ane_port* port, size_t axis) {
+  const LogicalTensor* logical = logical_of(port);
+  if (logical == nullptr) return ane_port_get_extent(port, axis);
+  return axis < logical->dims.size() ? logical->dims[axis] : 0;
 }

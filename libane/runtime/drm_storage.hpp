@@ -32,6 +32,7 @@ class DrmStorage final : public Storage {
   DrmStorage(GemHandles& handles, std::uint32_t handle, std::uint64_t size, UniqueFd dma_buf);
   ~DrmStorage() override;
 
+  int node() const { return handles_.node(); }
   std::uint32_t handle() const { return handle_; }
 
   std::uint8_t* begin_access(Range range, bool write, Nanoseconds deadline) override;

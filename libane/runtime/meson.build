@@ -27,6 +27,7 @@ runtime_lib = static_library('ane-runtime',
 runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: runtime_needs)
 
 public_inc = include_directories('../include')
+compat_inc = include_directories('../compat')
 libane = shared_library('ane',
   files(
     'api_buffer.cpp',
@@ -34,6 +35,7 @@ libane = shared_library('ane',
     'api_program.cpp',
     'api_request.cpp',
     'api_status.cpp',
+    '../compat/compat.cpp',
   ),
   cpp_args: version_define,
   include_directories: public_inc,
@@ -47,5 +49,8 @@ libane = shared_library('ane',
 libane_dep = declare_dependency(link_with: libane, include_directories: public_inc)
 
 install_headers('../include/ane/runtime.h', '../include/ane/runtime.hpp', subdir: 'ane')
+# Where programs for eiln's library look.
+install_headers('../compat/ane.h', '../compat/ane_f16.h', subdir: 'libane')
+install_symlink('libane_python.so', pointing_to: 'libane.so.1', install_dir: get_option('libdir'))
 import('pkgconfig').generate(name: 'ane', description: 'Runs programs on the Apple Neural Engine',
-                             libraries: ['-L${libdir}', '-lane'])
+                             libraries: ['-L${libdir}', '-lane'], subdirs: ['.', 'libane'])

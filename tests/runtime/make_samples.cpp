@@ -24,6 +24,21 @@ int main(int argc, char** argv) try {
   save("add.hwx", format::write_hwx(test::add_program()));
   save("add.anec", format::write_anec(test::add_program()));
   save("add-h14.hwx", format::write_hwx(test::add_program(isa::Generation::kH14)));
+  save("add-h14.anec", format::write_anec(test::add_program(isa::Generation::kH14)));
+  for (const auto& [name, generation] : {std::pair{"scale.anec", isa::Generation::kH13},
+                                         {"scale-h14.anec", isa::Generation::kH14}}) {
+    const isa::DramTensor x(4, {1, 1, 1, 60}), y(5, x.shape);
+    isa::TaskBuilder builder(generation);
+    builder.convolution(x, y, {.weights = test::halves({2.5})});
+    save(name, format::write_anec(format::make_program(
+                   builder, {format::make_port("x", format::Direction::kInput, x),
+                             format::make_port("y", format::Direction::kOutput, y)})));
+  }
+  format::Program logical = test::add_program();
+  for (format::Port& port : logical.procedures[0].ports) {
+    port.logical = format::LogicalTensor{{12, 5}};
+  }
+  save("logical.hwx", format::write_hwx(logical));
   save("add-row.hwx", format::write_hwx(test::add_program(isa::Generation::kH13, {1, 1, 1, 60})));
   save("two-outputs.hwx", format::write_hwx(test::two_output_program()));
   save("two-procedures.hwx", format::write_hwx(test::two_procedure_program()));

@@ -19,7 +19,8 @@ class Symbols(unittest.TestCase):
     listed = set(re.findall(r"(\w+);", (LIBANE / "runtime/libane.map").read_text()))
 
     def test_header_declares_the_list(self):
-        header = (LIBANE / "include/ane/runtime.h").read_text()
+        header = "".join((LIBANE / name).read_text()
+                         for name in ("include/ane/runtime.h", "compat/ane.h"))
         self.assertEqual(set(re.findall(r"^ANE_API [^(]*?(\w+)\(", header, re.M)), self.listed)
 
     def test_library_exports_the_list_and_nothing_else(self):

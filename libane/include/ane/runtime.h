@@ -34,7 +34,9 @@
 extern "C" {
 #endif
 
+#ifndef ANE_API
 #define ANE_API __attribute__((visibility("default")))
+#endif
 
 /** A timeout that never ends. */
 #define ANE_FOREVER (-1)
@@ -208,6 +210,15 @@ ANE_API uint64_t ane_port_get_stride(const ane_port* port, size_t axis);
 ANE_API uint64_t ane_port_get_element_count(const ane_port* port);
 /** Bytes that a buffer must have from the offset at which the port is bound. */
 ANE_API uint64_t ane_port_get_buffer_size(const ane_port* port);
+
+/**
+ * The port as the model that it was compiled from has it: the same elements in the same order, so
+ * one dense array serves both. A scalar has rank 0. Unless our compiler made the program, these
+ * are the port's own type, rank and extents.
+ */
+ANE_API ane_type ane_port_get_logical_type(const ane_port* port);
+ANE_API size_t ane_port_get_logical_rank(const ane_port* port);
+ANE_API uint64_t ane_port_get_logical_extent(const ane_port* port, size_t axis);
 
 /* Buffers */
 

@@ -132,6 +132,16 @@ class Port {
   std::uint64_t element_count() const { return ane_port_get_element_count(handle_); }
   std::uint64_t buffer_size() const { return ane_port_get_buffer_size(handle_); }
 
+  // As in the model that the program was compiled from.
+  ane_type logical_type() const { return ane_port_get_logical_type(handle_); }
+  std::vector<std::uint64_t> logical_shape() const {
+    std::vector<std::uint64_t> shape(ane_port_get_logical_rank(handle_));
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      shape[axis] = ane_port_get_logical_extent(handle_, axis);
+    }
+    return shape;
+  }
+
  private:
   const ane_port* handle_;
 };
