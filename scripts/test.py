@@ -22,7 +22,8 @@ from .results import Tally
 # -Og compiles in half the time of -O1, and removes fewer of the accesses to be checked.
 SANITIZE_OPTIONS: dict[str, str | bool] = {
     "b_sanitize": "address,undefined", "b_lundef": False, "optimization": "g"}
-GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test", "tests/runtime/runtime_test")
+GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test", "tests/runtime/runtime_test",
+               "client-programs")
 KERNELS = ("base", "debug")
 VM_UNAVAILABLE = 77
 # Stages overlap, so a test may get only a part of one core.

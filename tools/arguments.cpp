@@ -2,10 +2,12 @@
 #include <fmt/core.h>
 #include <getopt.h>
 
+#include <charconv>
 #include <utility>
 
 #include "libane/runtime/text.hpp"
 #include "tools/command.hpp"
+#include "tools/options.hpp"
 
 namespace ane::tools {
 namespace {
@@ -84,6 +86,32 @@ std::optional<std::string> Arguments::value(std::string_view name) const {
 std::span<const std::string> Arguments::values(std::string_view name) const {
   const auto entry = values_.find(name);
   return entry != values_.end() ? entry->second : std::span<const std::string>();
+}
+
+std::uint64_t number_option(const Arguments& arguments, std::string_view name, std::uint64_t least,
+                            std::uint64_t most, std::uint64_t preset) {
+  const std::optional<std::string> text = arguments.value(name);
+  if (!text) return preset;
+  const bool hex = text->starts_with("0x") || text->starts_with("0X");
+  const char* end = text->data() + text->size();
+  std::uint64_t number = 0;
+  const auto read = std::from_chars(text->data() + (hex ? 2 : 0), end, number, hex ? 16 : 10);
+  if (read.ec == std::errc() && read.ptr == end && number >= least && number <= most) return number;
+  throw UsageError(fmt::format("--{} is {}; it must be a number from {} to {}", name, quote(*text),
+                               least, most));
+}
+
+std::int64_t seconds_option(const Arguments& arguments, std::string_view name,
+                            std::int64_t preset) {
+  const std::optional<std::string> text = arguments.value(name);
+  if (!text) return preset;
+  double seconds = 0;
+  const char* end = text->data() + text->size();
+  if (std::from_chars(text->data(), end, seconds).ptr != end ||
+      !(seconds >= 1e-6 && seconds < 1e9)) {
+    throw UsageError(fmt::format("--{} is {}; give seconds, such as 0.5", name, quote(*text)));
+  }
+  return static_cast<std::int64_t>(seconds * 1e9);
 }
 
 Arguments parse_arguments(const Command& command, std::span<char*> words) {

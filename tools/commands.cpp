@@ -11,13 +11,16 @@ extern const Command kCheck;
 extern const Command kProfile;
 extern const Command kDisasm;
 extern const Command kConvert, kAsm;
+extern const Command kBench;
+extern const Command kDoctor;
+extern const Command kTop;
 extern const Command kFw;
 extern const Command kManual, kCompletion;
 
 std::span<const Command* const> commands() {
-  static constexpr const Command* kCommands[] = {&kRun,     &kCompile, &kInfo,      &kCheck,
-                                                 &kProfile, &kDisasm,  &kAsm,       &kConvert,
-                                                 &kFw,      &kManual,  &kCompletion};
+  static constexpr const Command* kCommands[] = {
+      &kRun,     &kCompile, &kInfo,   &kCheck, &kProfile, &kDisasm, &kAsm,
+      &kConvert, &kBench,   &kDoctor, &kTop,   &kFw,      &kManual, &kCompletion};
   return kCommands;
 }
 

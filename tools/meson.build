@@ -6,6 +6,11 @@ configure_file(input: 'profile_page.h.in', output: 'profile_page.h',
                configuration: {'PAGE': import('fs').read('profile.html')})
 
 # Where the compiler's library lies, seen from the tool.
+compiler_dir = get_option('libdir')
+if get_option('wheel')
+  compiler_dir = 'lib/python@0@/site-packages/.ane.mesonpy.libs'.format(
+    package_python.language_version())
+endif
 to_prefix = ''
 foreach part : get_option('bindir').split('/')
   to_prefix += '../'
@@ -14,7 +19,7 @@ program_source_lib = static_library('ane-program-source', 'program_source.cpp',
   cpp_args: [
     version_define,
     '-DANE_COMPILER_BUILT="../libane/compiler/onnx/libane-compiler.so"',
-    '-DANE_COMPILER_INSTALLED="@0@"'.format(to_prefix / get_option('libdir') / 'libane-compiler.so'),
+    '-DANE_COMPILER_INSTALLED="@0@"'.format(to_prefix / compiler_dir / 'libane-compiler.so'),
   ],
   dependencies: [runtime_dep, dependency('dl')],
 )
@@ -23,6 +28,7 @@ ane_tool = executable('ane',
   files(
     'arguments.cpp',
     'assembler.cpp',
+    'bench.cpp',
     'check.cpp',
     'commands.cpp',
     'compile.cpp',
@@ -30,9 +36,13 @@ ane_tool = executable('ane',
     'coredump.cpp',
     'describe.cpp',
     'disasm.cpp',
+    'doctor/checks.cpp',
+    'doctor/doctor.cpp',
+    'doctor/self_test.cpp',
     'emulation.cpp',
     'help.cpp',
     'info.cpp',
+    'machine.cpp',
     'main.cpp',
     'manual.cpp',
     'output_files.cpp',
@@ -40,9 +50,10 @@ ane_tool = executable('ane',
     'profile.cpp',
     'report.cpp',
     'run.cpp',
+    'top.cpp',
   ),
   cpp_args: version_define,
-  dependencies: [runtime_dep, json_dep, lab_dep],
+  dependencies: [runtime_dep, json_dep, lab_dep, dependency('libkmod')],
   link_with: program_source_lib,
   install: true,
 )

@@ -11,7 +11,7 @@ cli_env = test_env + {
   'ANE_DEVICE': 'emulator',
 }
 foreach name, suites : {'run': ['sanitize'], 'info': ['sanitize'], 'listing': ['sanitize'],
-                        'analysis': ['sanitize'], 'manual': [], 'corpus': []}
+                        'analysis': ['sanitize'], 'manual': [], 'bench': [], 'top': [], 'corpus': []}
   test('cli-' + name, cli_python, args: ['-B', files(name + '_test.py')], env: cli_env,
        depends: [ane_tool, sample_programs], suite: suites, timeout: 600)
 endforeach

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <csignal>
 
 #include "libane/runtime/text.hpp"
@@ -15,6 +14,7 @@
 #include "tools/fw/explain.hpp"
 #include "tools/fw/input.hpp"
 #include "tools/fw/session.hpp"
+#include "tools/options.hpp"
 #include "tools/output_files.hpp"
 #include "tools/report.hpp"
 
@@ -31,27 +31,6 @@ constexpr std::uint32_t kDefaultTimeoutMs = 5000, kDefaultListenMs = 50;
 constexpr Nanoseconds kQuietNs = 200'000'000, kLongestLingerNs = 2'000'000'000;
 // How often the command and the clock are looked at.
 constexpr int kPollMs = 50;
-
-std::uint64_t number_option(const Arguments& arguments, std::string_view name, std::uint64_t least,
-                            std::uint64_t most, std::uint64_t preset) {
-  const std::optional<std::string> text = arguments.value(name);
-  if (!text) return preset;
-  const std::optional<std::uint64_t> number = to_number(*text);
-  if (number && *number >= least && *number <= most) return *number;
-  throw UsageError(fmt::format("--{} is {}; it must be a number from {} to {}", name, quote(*text),
-                               least, most));
-}
-
-Nanoseconds duration_option(const Arguments& arguments) {
-  const std::optional<std::string> text = arguments.value("duration");
-  if (!text) return -1;
-  double seconds = 0;
-  const char* end = text->data() + text->size();
-  if (std::from_chars(text->data(), end, seconds).ptr != end || !(seconds > 0 && seconds < 1e9)) {
-    throw UsageError(fmt::format("--duration is {}; give seconds, such as 0.5", quote(*text)));
-  }
-  return static_cast<Nanoseconds>(seconds * 1e9);
-}
 
 // Turns Ctrl-C and its like into something to poll, so that what was recorded is saved.
 runtime::UniqueFd catch_signals() {
@@ -115,7 +94,7 @@ class Follower {
       : arguments_(arguments),
         only_log_(only_log),
         most_records_(number_option(arguments, "count", 1, UINT32_MAX, UINT64_MAX)),
-        duration_(duration_option(arguments)),
+        duration_(seconds_option(arguments, "duration", -1)),
         output_(arguments.values("output"), {}),
         quiet_(arguments.has("quiet") || output_.uses_standard_output()),
         printer_(arguments.has("json")),

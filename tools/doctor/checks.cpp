@@ -1,0 +1,616 @@
+// SPDX-License-Identifier: MIT
+#include "tools/doctor/checks.hpp"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <libkmod.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "libane/runtime/discovery.hpp"
+#include "libane/runtime/text.hpp"
+
+namespace ane::tools::doctor {
+namespace {
+
+using Engine = Machine::Engine;
+
+constexpr std::string_view kFirstRun = "'A first run on a Mac' in docs/hardware-status.md";
+constexpr const char* kUseEmulator =
+    "Programs run in software with --device emulator, or ANE_DEVICE=emulator. To test that:\n"
+    "ane doctor --self-test --device emulator";
+constexpr const char* kSendReport = "sudo ane doctor --report writes a file for a bug report.";
+// No other project's module has this parameter.
+constexpr const char* kOurParameter = "allow_unsized";
+constexpr std::pair<int, int> kLeastOnnxRuntime = {1, 24};
+
+struct Chip {
+  std::string_view soc;  // or, for a family, the start of that
+  std::string_view product;
+  unsigned generation;
+  std::string_view compatible{};  // that the driver matches, if it drives this chip
+};
+
+constexpr Chip kChips[] = {
+    {"t8103", "M1", 13, "apple,t8103-ane"},
+    {"t6000", "M1 Pro", 13, "apple,t6000-ane"},
+    {"t6001", "M1 Max", 13, "apple,t6000-ane"},
+    {"t6002", "M1 Ultra", 13, "apple,t6000-ane"},
+    {"t8112", "M2", 14, "apple,t8112-ane"},
+    {"t6020", "M2 Pro", 14, "apple,t6020-ane"},
+    {"t6021", "M2 Max", 14, "apple,t6021-ane"},
+    {"t6022", "M2 Ultra", 14},
+    {"t8122", "M3", 15},
+    {"t603", "M3 Pro, Max or Ultra", 15},
+    {"t8132", "M4", 16},
+    {"t604", "M4 Pro or Max", 16},
+    {"t8142", "M5", 17},
+    {"t605", "M5 Pro or Max", 17},
+};
+
+std::string abilities(unsigned generation) {
+  return fmt::format(
+      "It computes convolutions, matrix products and element-wise functions in fp16{}, on tensors "
+      "up to {} wide and high.",
+      generation >= 15   ? ", with native resizing, sine and cosine"
+      : generation == 14 ? ", with native resizing"
+                         : "",
+      generation >= 16 ? 65536 : 16384);
+}
+
+Check passed(std::string finding) { return {"", Verdict::kOk, "", std::move(finding), ""}; }
+
+Check failed(const char* cause, std::string finding, std::string cure) {
+  return {"", Verdict::kFailed, cause, std::move(finding), std::move(cure)};
+}
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+void append(std::string& list, std::string_view item, std::string_view separator = ", ") {
+  if (!list.empty()) list += separator;
+  list += item;
+}
+
+// The module that modprobe would load as "ane".
+class InstalledModule {
+ public:
+  explicit InstalledModule(const Machine& machine) {
+    std::vector<std::string> directories;
+    for (const char* base : {"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"}) {
+      directories.push_back(machine.root() + base + "/modprobe.d");
+    }
+    std::vector<const char*> settings(directories.size() + 1);
+    for (std::size_t i = 0; i < directories.size(); ++i) settings[i] = directories[i].c_str();
+    const std::string modules = machine.root() + "/lib/modules/" + machine.kernel_release();
+    open(modules.c_str(), settings.data());
+  }
+  InstalledModule() { open(nullptr, nullptr); }
+  ~InstalledModule() {
+    kmod_module_unref(module_);
+    kmod_module_unref_list(matches_);
+    kmod_unref(context_);
+  }
+  InstalledModule(const InstalledModule&) = delete;
+  InstalledModule& operator=(const InstalledModule&) = delete;
+
+  // Empty if there is none.
+  std::string path() const { return text(module_ ? kmod_module_get_path(module_) : nullptr); }
+  std::string options() const { return text(module_ ? kmod_module_get_options(module_) : nullptr); }
+
+  // What modinfo shows under `key`, a line for each entry.
+  std::string info(std::string_view key) const {
+    kmod_list* entries = nullptr;
+    kmod_module_get_info(module_, &entries);
+    std::string values;
+    for (kmod_list* entry = entries; entry != nullptr; entry = kmod_list_next(entries, entry)) {
+      if (kmod_module_info_get_key(entry) != key) continue;
+      append(values, kmod_module_info_get_value(entry), "\n");
+    }
+    kmod_module_info_free_list(entries);
+    return values;
+  }
+
+  bool blacklisted() const {
+    kmod_list* allowed = nullptr;
+    kmod_module_apply_filter(context_, KMOD_FILTER_BLACKLIST, matches_, &allowed);
+    kmod_module_unref_list(allowed);
+    return allowed == nullptr;
+  }
+
+  // 0 or a negative errno.
+  int load() {
+    return kmod_module_probe_insert_module(module_, 0, nullptr, nullptr, nullptr, nullptr);
+  }
+
+ private:
+  static std::string text(const char* value) { return value != nullptr ? value : ""; }
+
+  void open(const char* directory, const char* const* settings) {
+    context_ = kmod_new(directory, settings);
+    if (context_ == nullptr) return;
+    kmod_set_log_priority(context_, 0);
+    if (kmod_module_new_from_lookup(context_, "ane", &matches_) == 0 && matches_ != nullptr) {
+      module_ = kmod_module_get_module(matches_);
+    }
+  }
+
+  kmod_ctx* context_ = nullptr;
+  kmod_list* matches_ = nullptr;
+  kmod_module* module_ = nullptr;
+};
+
+// Each method checks one link, and may count on those before it.
+class Chain {
+ public:
+  explicit Chain(const Machine& machine)
+      : machine_(machine), engines_(machine.engines()), release_(machine.kernel_release()) {}
+
+  Check chip() {
+    for (const std::string& name : machine_.tree_strings("compatible")) {
+      if (name.starts_with("apple,t")) return known_chip(name.substr(std::strlen("apple,")));
+    }
+    if (!runtime::Host(machine_.root()).is_apple_silicon()) {
+      return failed("not-apple-silicon", "This machine is not Apple silicon.", kUseEmulator);
+    }
+    if (machine_.find("/sys/bus/platform/drivers", "apple-*/*.*").empty()) {
+      return failed(
+          "virtual-machine",
+          "The CPU is Apple's, but none of the chip's devices shows. This is a virtual "
+          "machine, and no hypervisor passes the engine in.",
+          fmt::format("Run on Linux that is installed on the Mac itself.\n{}", kUseEmulator));
+    }
+    return passed("Apple silicon. The device tree is hidden, as in a container.");
+  }
+
+  Check page_size() {
+    const std::string entries = machine_.read("/proc/self/auxv");
+    std::uint64_t size = 0;
+    Elf64_auxv_t entry = {};
+    for (std::size_t at = 0; at + sizeof entry <= entries.size(); at += sizeof entry) {
+      std::memcpy(&entry, &entries[at], sizeof entry);
+      if (entry.a_type == AT_PAGESZ) size = entry.a_un.a_val;
+    }
+    if (size == 0) size = sysconf(_SC_PAGESIZE);
+    if (size == isa::kPageSize) return passed("16 KiB, on Linux " + release_);
+    return failed("wrong-page-size",
+                  fmt::format("Linux {} has pages of {} KiB; the engine's IOMMU needs 16 KiB.",
+                              release_, size >> 10),
+                  "Boot an Asahi kernel with 16 KiB pages. On Fedora that is kernel-16k.");
+  }
+
+  Check device_tree() {
+    if (chip_ == nullptr) {
+      if (!engines_.empty()) return passed("The kernel knows " + engines_.front().name);
+      return failed("no-tree-node", "The kernel knows no engine.", on_host());
+    }
+    std::string usable, disabled, foreign;
+    for (const std::string& path : machine_.find(std::string(kDeviceTree), "{*,*/*}/compatible")) {
+      const std::string node =
+          path.substr(kDeviceTree.size(), path.rfind('/') - kDeviceTree.size());
+      const std::vector<std::string> names = machine_.tree_strings(node + "/compatible");
+      if (std::none_of(names.begin(), names.end(), names_engine)) continue;
+      const std::vector<std::string> status = machine_.tree_strings(node + "/status");
+      if (!status.empty() && !status.front().starts_with("ok")) {
+        append(disabled, node);
+      } else if (std::find(names.begin(), names.end(), chip_->compatible) == names.end()) {
+        append(foreign, fmt::format("{} is for {}", node, names.front()));
+      } else {
+        append(usable, node);
+      }
+    }
+    if (!usable.empty()) return passed(usable);
+    const std::string cure = fmt::format(
+        "Merge this chip's overlay from kernel/dts into the board's tree, run update-m1n1 and "
+        "reboot, as in {}. A kernel update undoes that.",
+        kFirstRun);
+    if (!foreign.empty()) {
+      return failed(
+          "foreign-tree-node",
+          fmt::format("The node {}, but the driver needs {}.", foreign, chip_->compatible),
+          "Remove the overlay that added it.\n" + cure);
+    }
+    if (disabled.empty()) return failed("no-tree-node", "It has no node for the engine.", cure);
+    return failed("tree-node-disabled", fmt::format("The node {} is disabled.", disabled), cure);
+  }
+
+  Check other_drivers() {
+    const auto cure = [](const std::string& module) {
+      return fmt::format(
+          "Uninstall that driver's package, such as omarchy-ane-dkms, and reboot. To unload it "
+          "just for now: sudo modprobe -r {}",
+          module);
+    };
+    for (const Engine& engine : engines_) {
+      if (engine.driver.empty() || engine.driver == "ane") continue;
+      const std::string module =
+          base_name(machine_.link_target(engine.directory + "/driver/module"));
+      return failed("conflicting-driver",
+                    fmt::format("The driver {} has {}.", engine.driver, engine.name),
+                    cure(module.empty() ? engine.driver : module));
+    }
+    if (is_loaded() &&
+        !machine_.exists(std::string("/sys/module/ane/parameters/") + kOurParameter)) {
+      return failed("conflicting-driver",
+                    "The module that is loaded as ane is another project's, and lacks our ioctls.",
+                    cure("ane"));
+    }
+    return passed("None has the engine.");
+  }
+
+  Check module() {
+    if (is_loaded()) {
+      return passed(fmt::format("ane {} is loaded.", machine_.read("/sys/module/ane/version")));
+    }
+    if (in_container()) return failed("module-not-loaded-on-host", "It is not loaded.", on_host());
+    const InstalledModule installed(machine_);
+    if (installed.path().empty()) return missing_module();
+    const std::string path = installed.path().substr(machine_.root().size());
+    const std::string magic = installed.info("vermagic");
+    if (const std::string built_for = magic.substr(0, magic.find(' '));
+        !magic.empty() && built_for != release_) {
+      return failed("module-for-other-kernel",
+                    fmt::format("{} was built for Linux {}, not {}.", path, built_for, release_),
+                    fmt::format("Build it again, as in {}.", kFirstRun));
+    }
+    if (!magic.empty() && !contains(installed.info("parm"), kOurParameter)) {
+      return failed("conflicting-driver", path + " is another project's module of the same name.",
+                    "Uninstall its package, such as omarchy-ane-dkms. If it came with the kernel, "
+                    "put ours in the updates directory beside it, and run: sudo depmod");
+    }
+    constexpr const char* kLoad =
+        "Save your work, then load and test it: sudo ane doctor --self-test";
+    if (!installed.blacklisted()) {
+      return failed("module-not-loaded", path + " is installed, but not loaded.", kLoad);
+    }
+    if (machine_.exists(kFirstRunFile)) {
+      return failed(
+          "module-awaits-self-test",
+          fmt::format("{} keeps it from loading until it has passed a self-test.", kFirstRunFile),
+          kLoad);
+    }
+    return failed("module-blacklisted", "It is installed, but blacklisted.",
+                  fmt::format("Remove the line 'blacklist ane' from /etc/modprobe.d, or "
+                              "modprobe.blacklist=ane from the kernel's command line.\n{}",
+                              kLoad));
+  }
+
+  Check probe() {
+    std::string bound;
+    for (const Engine& engine : engines_) {
+      if (engine.node.empty()) return failed_probe(engine);
+      append(bound, engine.name);
+    }
+    if (!bound.empty()) return passed("The driver has " + bound);
+    return failed("probe-failed", "The kernel made no device of the node. Is its bus enabled?",
+                  kSendReport);
+  }
+
+  Check firmware() {
+    for (const Engine& engine : engines_) {
+      const std::string reason = machine_.read(engine.directory + "/wedge_reason");
+      if (!reason.starts_with("cannot use the firmware")) continue;
+      const std::string finding = "The driver " + reason.substr(0, reason.find("; install")) + '.';
+      if (contains(reason, "not enough memory")) {
+        return failed("no-memory-for-firmware", finding, "Free some memory. " + retry(engine));
+      }
+      return failed(contains(reason, "it is missing") ? "firmware-missing" : "firmware-wrong",
+                    finding,
+                    "Install it from the restore image of macOS 13.5, as in docs/firmware-lab.md:\n"
+                    "sudo ane fw extract UniversalMac_13.5_22G74_Restore.ipsw\n" +
+                        retry(engine));
+    }
+    return passed(chip_ != nullptr && chip_->generation == 13 ? "This chip needs none."
+                                                              : "The driver has what it needs.");
+  }
+
+  Check engine() {
+    for (const Engine& engine : engines_) {
+      open_error(engine);  // opening waits for the driver's start-up test
+      if (machine_.read(engine.directory + "/wedged") != "1") continue;
+      return failed("engine-wedged",
+                    fmt::format("{} takes no jobs: {}.", engine.name,
+                                machine_.read(engine.directory + "/wedge_reason")),
+                    fmt::format("{}\nIf that fails, reboot. {}", retry(engine), kSendReport));
+    }
+    return passed("It takes jobs.");
+  }
+
+  // A container may have been given only one of an Ultra's engines.
+  Check node() {
+    std::string opened;
+    Check problem;
+    for (const Engine& engine : engines_) {
+      const Check check = check_node(engine);
+      if (check.verdict == Verdict::kOk) {
+        append(opened, check.finding);
+      } else {
+        problem = check;
+      }
+    }
+    if (problem.cause.empty()) return passed(opened);
+    if (!opened.empty()) problem.verdict = Verdict::kWarning;
+    return problem;
+  }
+
+ private:
+  Check known_chip(const std::string& soc) {
+    chip_ = std::find_if(std::begin(kChips), std::end(kChips),
+                         [&](const Chip& chip) { return soc.starts_with(chip.soc); });
+    const std::string name = 'T' + soc.substr(1);
+    if (chip_ == std::end(kChips)) {
+      return failed("unknown-chip", fmt::format("Apple {} is not an M1 to M5.", name),
+                    kUseEmulator);
+    }
+    const std::string finding = fmt::format(
+        "{} {} ({}), engine H{}, which ane.ko {}.\n{}",
+        machine_.is_virtual_mac() ? "The virtual Mac's emulated" : "Apple", chip_->product, name,
+        chip_->generation, chip_->compatible.empty() ? "does not drive" : "drives",
+        abilities(chip_->generation));
+    return chip_->compatible.empty() ? failed("chip-not-driven", finding, kUseEmulator)
+                                     : passed(finding);
+  }
+
+  bool is_loaded() const { return machine_.exists("/sys/module/ane"); }
+
+  bool in_container() const {
+    return chip_ == nullptr || machine_.exists("/.dockerenv") ||
+           machine_.exists("/run/.containerenv") || machine_.exists("/run/systemd/container");
+  }
+
+  static std::string on_host() { return "This is a container. Run ane doctor on its host."; }
+
+  static std::string retry(const Engine& engine) {
+    return fmt::format("To have the driver try again: echo 1 | sudo tee {}/reset",
+                       engine.directory);
+  }
+
+  Check missing_module() const {
+    const std::string modules = "/lib/modules/" + release_;
+    if (!machine_.exists(modules) && !machine_.find("/lib/modules", "*").empty()) {
+      return failed("kernel-replaced",
+                    fmt::format("{} is gone: the kernel was updated while it ran.", modules),
+                    "Reboot.");
+    }
+    const std::vector<std::string> sources = machine_.find("/var/lib/dkms", "ane/*/source");
+    if (sources.empty()) {
+      return failed("module-not-installed",
+                    fmt::format("It is neither loaded nor installed for Linux {}.", release_),
+                    fmt::format("Build and load it, as in {}.", kFirstRun));
+    }
+    constexpr const char* kRebuild = "sudo dkms autoinstall";
+    if (!machine_.exists(modules + "/build")) {
+      return failed(
+          "dkms-lacks-headers",
+          fmt::format("DKMS cannot build it: the headers of Linux {} are missing.", release_),
+          fmt::format("Install them (kernel-16k-devel on Fedora, linux-asahi-headers on "
+                      "Arch), and run: {}",
+                      kRebuild));
+    }
+    for (const std::string& log : dkms_logs(machine_)) {
+      const std::string start = machine_.read(log);
+      if (!contains(start.substr(0, start.find('\n')) + ' ', ' ' + release_ + ' ')) continue;
+      std::string finding =
+          fmt::format("DKMS failed to build it for Linux {}; see {}", release_, log);
+      for (const std::string& line : split(machine_.tail(log, 1 << 20), '\n')) {
+        if (!contains(line, "error:") && !contains(line, "ERROR:")) continue;
+        finding += '\n' + line;
+        break;
+      }
+      return failed("dkms-build-failed", finding,
+                    fmt::format("Boot the previous kernel, or update the driver and run: {}\n{}",
+                                kRebuild, kSendReport));
+    }
+    return failed("dkms-not-built", fmt::format("DKMS has not built it for Linux {}.", release_),
+                  kRebuild);
+  }
+
+  Check failed_probe(const Engine& engine) const {
+    const std::string deferred = machine_.read("/sys/kernel/debug/devices_deferred");
+    if (contains('\n' + deferred, '\n' + engine.name) ||
+        machine_.read(engine.directory + "/waiting_for_supplier") == "1") {
+      std::string finding = engine.name + " waits for a DART or a power domain that has no driver.";
+      if (const std::string why = value_after(deferred, engine.name); !why.empty()) {
+        finding += '\n' + why;
+      }
+      return failed("probe-deferred", finding,
+                    "Run: sudo modprobe apple-dart\nIf that does not help, check that the tree has "
+                    "this chip's overlay from kernel/dts.");
+    }
+    // The last failure: the driver's reasons, and then the driver core's line.
+    std::string reasons, pending;
+    for (const Machine::LogLine& line : machine_.kernel_log()) {
+      const std::size_t at = line.text.find(engine.name);
+      if (!line.error || at == line.text.npos) continue;
+      if (contains(line.text, "probe") && contains(line.text, "failed with error")) {
+        reasons = std::exchange(pending, "") + '\n' + line.text;
+      } else {
+        pending = '\n' + line.text;
+      }
+    }
+    const std::string bind =
+        fmt::format("echo {} | sudo tee /sys/bus/platform/drivers/ane/bind", engine.name);
+    if (reasons.empty()) {
+      return failed("not-bound",
+                    fmt::format("The driver does not have {}, and {}.", engine.name,
+                                geteuid() == 0 ? "the kernel's log does not say why"
+                                               : "only root may see why"),
+                    geteuid() == 0 ? "Have it probe again: " + bind : "Run: sudo ane doctor");
+    }
+    return failed("probe-failed", fmt::format("The driver refused {}:{}", engine.name, reasons),
+                  contains(reasons, "overlay")
+                      ? fmt::format("The tree's node was made for another driver. Replace it with "
+                                    "this chip's overlay from kernel/dts, as in {}.",
+                                    kFirstRun)
+                      : fmt::format("Have it probe again: {}\n{}", bind, kSendReport));
+  }
+
+  int open_error(const Engine& engine) const {
+    const runtime::UniqueFd file(
+        open((machine_.root() + engine.node).c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    return file ? 0 : errno;
+  }
+
+  Check check_node(const Engine& engine) const {
+    const std::string pass_in = fmt::format(
+        "Start the container with --device {}; a bind mount is not enough.", engine.node);
+    const int error = open_error(engine);
+    if (error == ENOENT && in_container()) {
+      return failed("node-not-in-container",
+                    fmt::format("The host has {}, but this container does not.", engine.node),
+                    pass_in);
+    }
+    if (error == ENOENT) {
+      std::string number =
+          machine_.read(engine.directory + "/accel/" + base_name(engine.node) + "/dev");
+      std::replace(number.begin(), number.end(), ':', ' ');
+      return failed("node-missing",
+                    fmt::format("The kernel has the device, but {} is missing.", engine.node),
+                    fmt::format("sudo mkdir -p /dev/accel && sudo mknod -m 666 {} c {}",
+                                engine.node, number));
+    }
+    if (error == EPERM) {
+      return failed(
+          "node-blocked",
+          fmt::format("{} is there, but this process's cgroup may not use it.", engine.node),
+          in_container() ? pass_in : "Give the service DeviceAllow=" + engine.node);
+    }
+    if (error == EACCES) return closed_node(engine);
+    try {
+      const auto device = runtime::Host(machine_.root()).open(machine_.root() + engine.node);
+      const bool isolated = (device->info().driver.flags & DRM_ANE_DEVICE_ISOLATED) != 0;
+      return passed(fmt::format(
+          "{} opens, with {}", engine.node,
+          isolated ? "an address space for each client" : "one address space for all clients"));
+    } catch (const Error& problem) {
+      return failed("node-unusable", problem.what(), kSendReport);
+    }
+  }
+
+  Check closed_node(const Engine& engine) const {
+    struct stat status = {};
+    stat((machine_.root() + engine.node).c_str(), &status);
+    std::string cure = fmt::format(
+        "sudo chmod 666 {}\nTo keep that, put SUBSYSTEM==\"accel\", MODE=\"0666\" in "
+        "/etc/udev/rules.d/70-ane.rules.",
+        engine.node);
+    if (status.st_gid != 0 && (status.st_mode & S_IRWXG & ~S_IXGRP) == (S_IRGRP | S_IWGRP)) {
+      cure = in_container()
+                 ? fmt::format("Start the container with --group-add {}", status.st_gid)
+                 : fmt::format("Join its group, and log in again: sudo usermod -aG {} \"$USER\"",
+                               status.st_gid);
+    }
+    return failed("permission-denied",
+                  fmt::format("This user may not open {}, which has mode {:04o} and group {}.",
+                              engine.node, status.st_mode & 07777, status.st_gid),
+                  cure);
+  }
+
+  const Machine& machine_;
+  std::vector<Engine> engines_;
+  std::string release_;
+  const Chip* chip_ = nullptr;  // stays null while the device tree is hidden
+};
+
+// Python is not run to ask it: that could be any of several, and doctor may be root.
+std::string onnx_runtime_version(const Machine& machine) {
+  const auto variable = [](const char* name, const char* suffix = "") {
+    const char* value = secure_getenv(name);
+    return value != nullptr && *value != '\0' ? std::string(value) + suffix : "";
+  };
+  for (const std::string& prefix : {variable("VIRTUAL_ENV"),
+                                    variable("CONDA_PREFIX"),
+                                    variable("HOME", "/.local"),
+                                    {"/usr/local"},
+                                    {"/usr"}}) {
+    if (prefix.empty()) continue;
+    for (const char* pattern : {"lib*/python3*/*-packages/onnxruntime{,_gpu}-[0-9]*.*-info",
+                                "{lib*,lib/*-linux-gnu}/libonnxruntime.so.[0-9]*.*"}) {
+      const std::vector<std::string> paths = machine.find(prefix, pattern);
+      if (paths.empty()) continue;
+      std::string version = base_name(paths.back());
+      version.erase(0, version.find_first_of("0123456789"));
+      version = version.substr(0, version.find_first_not_of("0123456789."));
+      return version.substr(0, version.find_last_not_of('.') + 1);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<Check> walk_chain(const Machine& machine) {
+  static constexpr std::pair<const char*, Check (Chain::*)()> kLinks[] = {
+      {"chip", &Chain::chip},
+      {"page size", &Chain::page_size},
+      {"device tree", &Chain::device_tree},
+      {"other drivers", &Chain::other_drivers},
+      {"module", &Chain::module},
+      {"probe", &Chain::probe},
+      {"firmware", &Chain::firmware},
+      {"engine", &Chain::engine},
+      {"node", &Chain::node},
+  };
+  Chain chain(machine);
+  std::vector<Check> checks;
+  for (const auto& [name, check] : kLinks) {
+    checks.emplace_back((chain.*check)()).name = name;
+    if (checks.back().verdict == Verdict::kFailed) break;
+  }
+  return checks;
+}
+
+std::vector<Check> check_surroundings(const Machine& machine) {
+  std::vector<Check> checks;
+  const char* device = secure_getenv("ANE_DEVICE");
+  if (device != nullptr && device == std::string_view("emulator") && !machine.engines().empty()) {
+    checks.push_back({"environment", Verdict::kWarning, "emulator-chosen",
+                      "ANE_DEVICE is 'emulator', so programs will not use the engine.",
+                      "unset ANE_DEVICE"});
+  }
+  const std::string version = onnx_runtime_version(machine);
+  if (version.empty()) return checks;
+  std::pair<int, int> number;
+  const auto& [major, minor] = kLeastOnnxRuntime;
+  char* rest = nullptr;
+  number.first = static_cast<int>(std::strtol(version.c_str(), &rest, 10));
+  number.second = *rest == '.' ? static_cast<int>(std::strtol(rest + 1, nullptr, 10)) : 0;
+  if (number >= kLeastOnnxRuntime) {
+    checks.push_back({"ONNX Runtime", Verdict::kOk, "", version + " can load our provider.", ""});
+  } else {
+    checks.push_back({"ONNX Runtime", Verdict::kWarning, "onnx-runtime-too-old",
+                      version + " is too old to load our provider. Nothing else needs it.",
+                      fmt::format("Install ONNX Runtime {}.{} or later.", major, minor)});
+  }
+  return checks;
+}
+
+bool wants_loading(const Check& check) {
+  return check.cause == "module-not-loaded" || check.cause == "module-awaits-self-test" ||
+         check.cause == "module-blacklisted";
+}
+
+void load_module() {
+  const int status = InstalledModule().load();
+  if (status != 0) throw runtime::system_error(-status, "cannot load the module");
+}
+
+bool runs_with_passing_precautions(const Machine& machine) {
+  const std::string at_boot = InstalledModule(machine).options();
+  constexpr const char* kPrecautions[] = {"isolate", "readonly_programs", "recover"};
+  return std::any_of(std::begin(kPrecautions), std::end(kPrecautions), [&](const char* name) {
+    const std::string value = machine.read(std::string("/sys/module/ane/parameters/") + name);
+    return (value == "N" || value == "0") && !contains(at_boot, std::string(name) + '=');
+  });
+}
+
+std::vector<std::string> dkms_logs(const Machine& machine) {
+  return machine.find("/var/lib/dkms", "ane/*/build/make.log");
+}
+
+}  // namespace ane::tools::doctor
