@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 json_dep = dependency('jsoncpp', include_type: 'system')
 subdir('fw')
+subdir('setup')
 
 configure_file(input: 'profile_page.h.in', output: 'profile_page.h',
                configuration: {'PAGE': import('fs').read('profile.html')})
@@ -51,6 +52,7 @@ ane_tool = executable('ane',
     'report.cpp',
     'run.cpp',
     'top.cpp',
+    'setup.cpp',
   ),
   cpp_args: version_define,
   dependencies: [runtime_dep, json_dep, lab_dep, dependency('libkmod')],

@@ -6,7 +6,9 @@ $schema: http://devicetree.org/meta-schemas/core.yaml#
 
 title: Apple Neural Engine
 
-# The kernel's schema also wants "maintainers": whoever submits this adds it.
+# The schema needs an address, and the project has none.
+maintainers:
+  - The ane project <ane@ane.invalid>
 
 description:
   A fixed-function accelerator for neural networks. On the M1 family the host
@@ -107,6 +109,7 @@ allOf:
           description:
             ane_sys_cpu and ane_set1 to ane_set4, then pms_sram if the clock
             windows are present
+          minItems: 5
           maxItems: 6
         resets: false
 

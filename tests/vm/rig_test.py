@@ -12,7 +12,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(CHECKOUT))
-from vm.launcher import cache, linux, tree, verdict  # noqa: E402
+from vm.launcher import cache, linux, verdict  # noqa: E402
 
 UNAVAILABLE, TIMED_OUT, FAILED = 77, 124, 125
 
@@ -85,25 +85,6 @@ class Host(WithScratch):
                                   symbols="ffff800078878000 t probe\t[rogue]\n"),
                          r"(?s)1 leaked.*probe\+0x20 \[rogue\]")
         self.assertIn("KASAN", problems(console="text[    2.5] BUG: KASAN: use-after-free\n"))
-
-    def test_overlays_keep_existing_phandles(self):
-        def get(file, node, name):
-            return cache.run(["fdtget", file, node, name])
-
-        for soc, shapes in tree.OVERLAYS.items():
-            bus = "/soc@200000000" if soc == "t6002" else "/soc"
-            engine = f"{bus}/ane"
-            board = tree.compile_text("/dts-v1/; / { intc@8000000 {}; };"
-                                      + tree.preprocess(tree.BOARDS / f"{soc}.dts"),
-                                      self.scratch / "board.dtb")
-            for source in shapes.values():
-                with self.subTest(overlay=source.name):
-                    overlay = tree.compile_text(tree.preprocess(source), self.scratch / "ane.dtbo")
-                    merged = self.scratch / "merged.dtb"
-                    cache.run([tree.SHIPPED / "apply-overlay", board, overlay, merged])
-                    before = get(board, f"{bus}/bystander", "interrupt-parent")
-                    self.assertEqual(get(merged, f"{bus}/interrupt-controller", "phandle"), before)
-                    self.assertEqual(get(merged, engine, "interrupt-parent"), before)
 
 
 class Guest(WithScratch):

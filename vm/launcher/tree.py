@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Makes the guest's device tree: QEMU's, a stock board's nodes, and the overlay that we ship."""
 
-import sys
 from pathlib import Path
+
+from tools.setup.ane_setup import fdt, overlay
 
 from .cache import CHECKOUT, VM_DIR, digest, piece, run
 
@@ -38,9 +39,10 @@ def ensure(soc: str, shape: str, machine: list[str]) -> Path:
         virt = run(["dtc", "-q", "-I", "dtb", "-O", "dts", out / "virt.dtb"])
         (out / "virt.dtb").unlink()
         board = compile_text(virt + preprocess(BOARDS / f"{soc}.dts"), out / "board.dtb")
-        overlay = compile_text(preprocess(OVERLAYS[soc][shape]), out / "overlay.dtbo")
-        run([sys.executable, SHIPPED / "apply-overlay", board, overlay, out / "guest.dtb"])
+        added = compile_text(preprocess(OVERLAYS[soc][shape]), out / "overlay.dtbo")
+        merged = overlay.merge(fdt.Tree(board.read_bytes(), soc), added.read_bytes())
+        (out / "guest.dtb").write_bytes(merged.data)
 
     sources = [*sorted(BOARDS.glob("*.dts*")), *sorted(SHIPPED.glob("*.dts*"))]
-    key = digest(soc, shape, *machine, *sources, SHIPPED / "apply-overlay")
+    key = digest(soc, shape, *machine, *sources, Path(overlay.__file__))
     return piece("tree", key, build) / "guest.dtb"
