@@ -57,7 +57,8 @@ Runs programs on the Apple Neural Engine, with NumPy arrays.
 %{?set_build_flags}
 meson setup build --buildtype=plain --prefix=%{_prefix} --libdir=%{_libdir} \
   --libexecdir=%{_libexecdir} -Dpython.platlibdir=%{python3_sitearch} -Dpython=enabled \
-  -Dsystem=enabled -Dfw_images=enabled -Dtests=disabled -Dvm=disabled -Dfatal_warnings=disabled
+  -Dsystem=enabled -Dfw_images=enabled -Donnx=enabled -Donnxruntime=disabled \
+  -Dtests=disabled -Dvm=disabled -Dfatal_warnings=disabled
 ninja -C build %{?_smp_mflags}
 
 %install
@@ -85,6 +86,7 @@ fi
 %files
 %doc README.md docs firmware-notes
 %{_bindir}/ane
+%{_libdir}/libane-compiler.so
 %{_libexecdir}/ane/
 %{_prefix}/lib/udev/rules.d/70-ane.rules
 %{_mandir}/man1/ane*
@@ -94,11 +96,12 @@ fi
 
 %files libs
 %license LICENSE LICENSES/MIT.txt
-%{_libdir}/libane*.so.*
+%{_libdir}/libane.so.*
+%{_libdir}/libane_python.so
 
 %files devel
 %{_includedir}/*
-%{_libdir}/libane*.so
+%{_libdir}/libane.so
 %{_libdir}/cmake/ane/
 %{_libdir}/pkgconfig/*.pc
 
