@@ -1,4 +1,8 @@
 # SPDX-License-Identifier: MIT
+if get_option('wheel')
+  subdir_done()
+endif
+
 cmake_config = configure_file(
   input: 'ane-config.cmake.in', output: 'ane-config.cmake',
   configuration: {'libdir': get_option('prefix') / get_option('libdir'),

@@ -12,6 +12,7 @@ extern const Command kProfile;
 extern const Command kDisasm;
 extern const Command kConvert, kAsm;
 extern const Command kBench;
+extern const Command kSetup;
 extern const Command kDoctor;
 extern const Command kTop;
 extern const Command kFw;
@@ -19,8 +20,8 @@ extern const Command kManual, kCompletion;
 
 std::span<const Command* const> commands() {
   static constexpr const Command* kCommands[] = {
-      &kRun,     &kCompile, &kInfo,   &kCheck, &kProfile, &kDisasm, &kAsm,
-      &kConvert, &kBench,   &kDoctor, &kTop,   &kFw,      &kManual, &kCompletion};
+      &kRun,   &kCompile, &kInfo,   &kCheck, &kProfile, &kDisasm, &kAsm,       &kConvert,
+      &kBench, &kSetup,   &kDoctor, &kTop,   &kFw,      &kManual, &kCompletion};
   return kCommands;
 }
 

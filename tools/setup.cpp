@@ -12,14 +12,13 @@ namespace ane::tools {
 namespace {
 
 constexpr Option kOptions[] = {
-    {.name = "dry-run", .letter = 'n', .help = "Check everything and show the plan, but stop there"},
+    {.name = "dry-run",
+     .letter = 'n',
+     .help = "Check everything and show the plan, but stop there"},
     {.name = "undo", .help = "Put back whatever setup has changed"},
     {.name = "yes", .letter = 'y', .help = "Do not ask for consent"},
     {.name = "allow-unsized", .help = "On M1, let every user run programs that cannot be sized"},
-    {.name = "root",
-     .value = "DIR",
-     .help = "Work on the system in DIR",
-     .kind = ValueKind::kFile},
+    {.name = "root", .value = "DIR", .help = "Work on the system in DIR", .kind = ValueKind::kFile},
     {.name = "merge",
      .value = "DTB",
      .help = "Only add the engine to this board's tree, and write it to --output",

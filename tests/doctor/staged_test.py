@@ -118,7 +118,7 @@ class Links(Staged):
 
     def test_module(self):
         self.unload()
-        self.finds("module-not-installed", "docs/hardware-status.md")
+        self.finds("module-not-installed", "docs/install.md")
         put("lib/modules/7.2.0/modules.dep")
         self.finds("kernel-replaced")
         install_module(MODULES, module_file("vermagic=7.0.0 SMP", *OURS[1:]))

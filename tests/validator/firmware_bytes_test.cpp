@@ -96,9 +96,14 @@ TEST_F(Addition, Call) {
 }
 
 TEST(Wire, Load) {
-  const ane_fw_range sections[ANE_FW_SECTION_IDS] = {
-      {}, {0xfa000000, 0x298}, {0xfa008000, 0x4000}, {0xfa010000, 0x104}, {0xfa018000, 0x410},
-      {0xfa020000, 0x38}, {}, {0xfa028000, 0x28}};
+  const ane_fw_range sections[ANE_FW_SECTION_IDS] = {{},
+                                                     {0xfa000000, 0x298},
+                                                     {0xfa008000, 0x4000},
+                                                     {0xfa010000, 0x104},
+                                                     {0xfa018000, 0x410},
+                                                     {0xfa020000, 0x38},
+                                                     {},
+                                                     {0xfa028000, 0x28}};
   EXPECT_EQ(build(ane_fw_build_load, sections), dump(0x1c0, R"(
       004: 00 02
       008: 01 00 00 00 01   020: 00 00 00 fa   028: 98 02

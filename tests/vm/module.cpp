@@ -77,6 +77,12 @@ Cleanup allow_allocation_failures() {
   set_all("ignore-gfp-wait", "N");
   set_all("ignore-gfp-highmem", "N");
   set_all("min-order", "0");
+  // If this function fails, the DRM core itself follows an error pointer, before any driver runs.
+  const std::string symbols = read_file("/proc/kallsyms");
+  const std::size_t spared = symbols.find(" T drm_sysfs_minor_alloc\n");
+  constexpr std::size_t kDigits = 16;
+  set_all("reject-start", "0x" + symbols.substr(spared - kDigits, kDigits));
+  set_all("reject-end", "0x" + symbols.substr(symbols.find('\n', spared) + 1, kDigits));
   return Cleanup([set_all] { set_all("ignore-gfp-wait", "Y"); });
 }
 

@@ -21,7 +21,7 @@ namespace {
 
 using Engine = Machine::Engine;
 
-constexpr std::string_view kFirstRun = "'A first run on a Mac' in docs/hardware-status.md";
+constexpr const char* kInstallDriver = "Install the package ane-dkms, as in docs/install.md.";
 constexpr const char* kUseEmulator =
     "Programs run in software with --device emulator, or ANE_DEVICE=emulator. To test that:\n"
     "ane doctor --self-test --device emulator";
@@ -205,10 +205,7 @@ class Chain {
       }
     }
     if (!usable.empty()) return passed(usable);
-    const std::string cure = fmt::format(
-        "Merge this chip's overlay from kernel/dts into the board's tree, run update-m1n1 and "
-        "reboot, as in {}. A kernel update undoes that.",
-        kFirstRun);
+    const std::string cure = "Add this chip's overlay with 'sudo ane setup', and reboot.";
     if (!foreign.empty()) {
       return failed(
           "foreign-tree-node",
@@ -256,7 +253,7 @@ class Chain {
         !magic.empty() && built_for != release_) {
       return failed("module-for-other-kernel",
                     fmt::format("{} was built for Linux {}, not {}.", path, built_for, release_),
-                    fmt::format("Build it again, as in {}.", kFirstRun));
+                    kInstallDriver);
     }
     if (!magic.empty() && !contains(installed.info("parm"), kOurParameter)) {
       return failed("conflicting-driver", path + " is another project's module of the same name.",
@@ -381,7 +378,7 @@ class Chain {
     if (sources.empty()) {
       return failed("module-not-installed",
                     fmt::format("It is neither loaded nor installed for Linux {}.", release_),
-                    fmt::format("Build and load it, as in {}.", kFirstRun));
+                    kInstallDriver);
     }
     constexpr const char* kRebuild = "sudo dkms autoinstall";
     if (!machine_.exists(modules + "/build")) {
@@ -444,9 +441,8 @@ class Chain {
     }
     return failed("probe-failed", fmt::format("The driver refused {}:{}", engine.name, reasons),
                   contains(reasons, "overlay")
-                      ? fmt::format("The tree's node was made for another driver. Replace it with "
-                                    "this chip's overlay from kernel/dts, as in {}.",
-                                    kFirstRun)
+                      ? "The tree's node was made for another driver. Remove that overlay, reboot, "
+                        "and add ours with 'sudo ane setup'."
                       : fmt::format("Have it probe again: {}\n{}", bind, kSendReport));
   }
 

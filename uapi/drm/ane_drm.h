@@ -426,7 +426,7 @@ struct drm_ane_job_submit {
  * @submit_ns: When it was queued.
  * @start_ns: When the engine was given it; 0 if it never was.
  * @end_ns: When the driver saw it end.
- * @engine_ticks: The engine's own timestamp of the end. The unit is unknown.
+ * @engine_ticks: An M1's own timestamp of the end, in an unknown unit; 0 on M2.
  */
 struct drm_ane_job_result {
 	__s32 status;
