@@ -140,7 +140,7 @@ class Setup:
         files.write(machine.boot_image(), new)
 
     def _restore_steps(self) -> list[Step]:
-        image, backup = self.machine.boot_image(), files.read(self.backup())
+        image, backup = self.machine.boot_image(), files.read(self.backup()) or b""
         current = image.read_bytes()
         if backup and (files.digest(backup), files.digest(current)) == (
                 self.record.replaced, self.record.installed):
