@@ -20,9 +20,11 @@ executable(
 if not meson.is_cross_build() and not get_option('vm').disabled()
   debug_t6001 = ['--soc', 't6001', '--tree', 'clock', '--kernel', 'debug']
   m1_uapi = '-Abi2.*:FirmwareRecovery.*'
+  # These only count to a limit, which takes the debug kernel minutes.
+  counting = ':*.TooManyPrograms:*.OldResults*:*.QueuedJobsAreBounded*:*.AFullBatch*'
   foreach name, boot : {
     'uapi-t8103': ['tests/uapi/uapi_test', m1_uapi, []],
-    'uapi-t6001-debug': ['tests/uapi/uapi_test', m1_uapi, debug_t6001],
+    'uapi-t6001-debug': ['tests/uapi/uapi_test', m1_uapi + counting, debug_t6001],
     'uapi-t8112': ['tests/uapi/uapi_test', '*', ['--soc', 't8112']],
     'uapi-t6020': ['tests/uapi/uapi_test', 'Query.Describes*:Submit.Writes*', ['--soc', 't6020']],
     'uapi-t6021': ['tests/uapi/uapi_test', '*', ['--soc', 't6021']],
@@ -36,7 +38,7 @@ if not meson.is_cross_build() and not get_option('vm').disabled()
                            ['--soc', 't6021', '--kernel', 'debug', '--no-tools']],
   }
     test(name, find_program('../../vm/run'), suite: 'vm', timeout: 1800,
-         args: boot[2] + ['--timeout', '900', '--target', boot[0], '--',
+         args: boot[2] + ['--timeout', '1500', '--target', boot[0], '--',
                           meson.project_source_root() / 'build/arm64' / boot[0],
                           '--gtest_filter=' + boot[1]])
   endforeach
