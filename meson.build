@@ -31,6 +31,7 @@ uapi_dep = declare_dependency(include_directories: 'uapi', dependencies: drm_dep
 
 subdir('kernel')
 subdir('libane')
+subdir('backends')
 subdir('tools')
 subdir('examples')
 subdir('packaging')

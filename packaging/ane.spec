@@ -7,7 +7,7 @@ License:        MIT
 Source0:        ane-%{version}.tar.xz
 
 BuildRequires:  dtc fmt-devel gcc-c++ highway-devel jsoncpp-devel kmod-devel libdrm-devel
-BuildRequires:  libmd-devel libzip-devel meson onnx-devel protobuf-devel python3-devel
+BuildRequires:  libmd-devel libzip-devel meson protobuf-lite-devel python3-devel
 Requires:       ane-libs%{?_isa} = %{version}-%{release}
 Requires:       dtc python3
 Recommends:     ane-dkms = %{version}-%{release}

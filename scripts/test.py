@@ -16,6 +16,7 @@ from typing import IO
 
 from vm.launcher.cache import CHECKOUT, JOBS, Failure
 
+from . import onnx_setup
 from .project import BUILD, configure
 from .results import Tally
 
@@ -145,7 +146,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
     parser.add_argument("--only", action="append", choices=STAGES, help="run this stage alone")
     parser.add_argument("--strict", action="store_true",
-                        help="fail on a compiler warning, and without the VM or the corpus")
+                        help="fail on a compiler warning, and without the VM, the corpus or "
+                             "ONNX Runtime")
     arguments = parser.parse_args()
 
     try:
@@ -153,13 +155,16 @@ def main() -> int:
     except Failure as error:
         parser.error(str(error))
     os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
+    onnx_options, left_out = onnx_setup.options()
     options: dict[str, str | bool] = {
-        "tests": "enabled", "corpus": corpus,
+        **onnx_options, "tests": "enabled", "corpus": corpus,
         "fatal_warnings": "enabled" if arguments.strict else "auto"}
     names = [name for name in STAGES if name in (arguments.only or STAGES)]
     tally = run_stages(names, options, arguments.strict)
     if arguments.strict and not corpus:
         tally.failed.append("there is no corpus: set ANE_CORPUS to its directory")
+    if left_out:
+        (tally.failed if arguments.strict else tally.skipped).append(left_out)
     print(tally.report())
     return 1 if tally.failed else 0
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from vm.launcher.cache import CHECKOUT, JOBS, Failure, Unavailable, cache_dir, digest, run
 
-from . import conda
+from . import conda, onnx_setup
 from .project import BUILD, configure
 
 # A directory of its own, so that a build can run meanwhile.
@@ -90,7 +90,7 @@ def _generate_headers() -> None:
 
 def check(files: list[Path]) -> str:
     """Checks these sources, and each header through the sources that include it."""
-    configure(DIRECTORY, {"tests": "enabled"})
+    configure(DIRECTORY, {"tests": "enabled", **onnx_setup.options()[0]})
     _generate_headers()
     wanted = set(files)
     has_headers = any(file.suffix != ".cpp" for file in files)

@@ -10,6 +10,7 @@
 #include "libane/runtime/discovery.hpp"
 #include "libane/runtime/request.hpp"
 #include "libane/runtime/text.hpp"
+#include "tools/cpu_provider.hpp"
 #include "tools/describe.hpp"
 #include "tools/options.hpp"
 #include "tools/port_files.hpp"
@@ -170,6 +171,23 @@ class Benchmark {
   std::deque<Request> requests_;
 };
 
+Json::Value measure_cpu(const CpuSession& session, const Budget& budget, std::uint64_t warmup) {
+  for (std::uint64_t i = 0; i < warmup; ++i) session.run();
+  std::vector<Nanoseconds> times;
+  ProgressBar bar("CPU provider", Budget::kDone);
+  const Nanoseconds start = now();
+  for (std::uint64_t done; (done = budget.progress(times.size(), start)) < Budget::kDone;) {
+    bar.show(done);
+    const Nanoseconds before = now();
+    session.run();
+    times.push_back(now() - before);
+  }
+  Json::Value value;
+  value["onnxruntime"] = json_text(session.version);
+  value["latency"] = distribution(std::move(times));
+  return value;
+}
+
 std::string time_text(const Json::Value& nanoseconds) {
   const double microseconds = nanoseconds.asDouble() / 1e3;
   if (microseconds < 1e3) return fmt::format("{:.1f} us", microseconds);
@@ -189,12 +207,19 @@ std::string report_text(const Json::Value& report, const runtime::Procedure& pro
   text += styled(Style::kBold,
                  fmt::format(kRow, runtime::count_of(report["latency"]["runs"].asUInt64(), "run"),
                              "min", "median", "90%", "99%", "max", "mean"));
-  for (const auto& [key, title] : {std::pair{"engine", "Start to end"},
-                                   {"latency", "Submit to wake-up"},
-                                   {"with_copies", "With copies in and out"}}) {
-    const auto cell = [&times = report[key]](const char* name) { return time_text(times[name]); };
+  const auto add_row = [&](const char* title, const Json::Value& times) {
+    const auto cell = [&](const char* name) { return time_text(times[name]); };
     text += '\n' + fmt::format(kRow, title, cell("min_ns"), cell("p50_ns"), cell("p90_ns"),
                                cell("p99_ns"), cell("max_ns"), cell("mean_ns"));
+  };
+  add_row("Start to end", report["engine"]);
+  add_row("Submit to wake-up", report["latency"]);
+  add_row("With copies in and out", report["with_copies"]);
+  if (const Json::Value& cpu = report["cpu"]; !cpu.isNull()) {
+    add_row("CPU provider", cpu["latency"]);
+    text += fmt::format("\n\nThe CPU provider of ONNX Runtime {} takes {:.3g} times as long as {}.",
+                        cpu["onnxruntime"].asString(), cpu["ratio"].asDouble(),
+                        device.kind == runtime::DeviceKind::kHardware ? "the engine" : "emulation");
   }
   const Json::Value& throughput = report["throughput"];
   return text +
@@ -237,6 +262,17 @@ int bench(const Arguments& arguments) {
   for (std::uint64_t i = 0; i < warmup; ++i) benchmark.run_once();
   benchmark.measure_latency(budget, report);
   report["throughput"] = benchmark.measure_throughput(budget, depth);
+  if (file.model() != nullptr && !arguments.has("no-cpu")) {
+    try {
+      const CpuSession session = open_on_cpu(file, source.procedures.front().inputs(), inputs);
+      Json::Value cpu = measure_cpu(session, budget, warmup);
+      cpu["ratio"] =
+          cpu["latency"]["p50_ns"].asDouble() / report["with_copies"]["p50_ns"].asDouble();
+      report["cpu"] = cpu;
+    } catch (const Error& error) {
+      report_warning(fmt::format("no comparison with ONNX Runtime: {}", error.what()));
+    }
+  }
   report["device"] = device_json(device->info());
   report["label"] = device->info().time_label();
   report["procedure"] = json_text(procedure.name);
@@ -267,6 +303,7 @@ constexpr Option kOptions[] = {
      .help = "Jobs to keep queued for the throughput, up to 512 (default: 4)"},
     kShapeOption,
     kTargetOption,
+    {.name = "no-cpu", .help = "Do not compare a model with ONNX Runtime's CPU provider"},
     kDeviceOption,
     kJsonOption,
 };

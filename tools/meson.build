@@ -24,6 +24,10 @@ program_source_lib = static_library('ane-program-source', 'program_source.cpp',
   ],
   dependencies: [runtime_dep, dependency('dl')],
 )
+cpu_provider_lib = static_library('ane-cpu-provider', 'cpu_provider.cpp',
+  cpp_args: onnxruntime_dep.found() ? '-DANE_ONNXRUNTIME_PREFIX="@0@"'.format(onnxruntime_prefix) : [],
+  dependencies: [runtime_dep, onnxruntime_dep],
+)
 
 ane_tool = executable('ane',
   files(
@@ -56,7 +60,8 @@ ane_tool = executable('ane',
   ),
   cpp_args: version_define,
   dependencies: [runtime_dep, json_dep, lab_dep, dependency('libkmod')],
-  link_with: program_source_lib,
+  link_with: [program_source_lib, cpu_provider_lib],
+  link_depends: onnx_frontend,  # it is loaded later, but whoever builds the tool wants it
   install: true,
 )
 

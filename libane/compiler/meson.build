@@ -17,3 +17,5 @@ compiler_sources = files(
 compiler_lib = static_library('ane-compiler', compiler_sources, dependencies: runtime_dep, pic: true,
                               gnu_symbol_visibility: 'inlineshidden')
 compiler_dep = declare_dependency(link_with: compiler_lib, dependencies: runtime_dep)
+
+subdir('onnx')

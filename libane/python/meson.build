@@ -17,6 +17,7 @@ package_python.install_sources(
     'ane/_onnx.py',
     'ane/_program.py',
     'ane/_session.py',
+    'ane/onnxruntime.py',
     'ane/py.typed',
   ),
   subdir: 'ane',

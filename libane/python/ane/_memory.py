@@ -22,6 +22,11 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     2: np.dtype(np.int8), 3: np.dtype(np.uint8), 4: np.dtype(np.int16), 5: np.dtype(np.float16),
     6: np.dtype(np.float32)}
 TYPE_NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
+# A model's port may have these too.
+_LOGICAL_DTYPES: dict[int, np.dtype[Any]] = {
+    **_DTYPES, 15: np.dtype(np.uint16), 17: np.dtype(np.int32), 18: np.dtype(np.uint32),
+    19: np.dtype(np.int64), 20: np.dtype(np.uint64), 0x100: np.dtype(np.float64),
+    0x101: np.dtype(np.bool_)}
 _READ, _WRITE = 1, 2
 # The least magnitude that rounds to infinity in fp16.
 _HALF_OVERFLOW = 65520
@@ -146,7 +151,7 @@ class Port:
         self.shape: tuple[int, ...] = tuple(c.ane_port_get_logical_extent(self, i)
                                             for i in range(c.ane_port_get_logical_rank(self)))
         self.engine_dtype: np.dtype[Any] | None = _DTYPES.get(c.ane_port_get_type(self))
-        self.dtype: np.dtype[Any] | None = _DTYPES.get(c.ane_port_get_logical_type(self))
+        self.dtype: np.dtype[Any] | None = _LOGICAL_DTYPES.get(c.ane_port_get_logical_type(self))
         self.buffer_size: int = c.ane_port_get_buffer_size(self)
 
     def __repr__(self) -> str:

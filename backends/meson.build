@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: MIT
+# Only ONNX Runtime's headers are needed: it loads the provider, and the tool loads it.
+onnxruntime_dep = dependency('', required: false)
+onnxruntime_prefix = ''
+prefixes = meson.is_cross_build() ? [] : ['/usr/local', '/usr']
+if get_option('onnxruntime_dir') != ''
+  prefixes = [get_option('onnxruntime_dir')]
+endif
+foreach prefix : get_option('onnxruntime').disabled() ? [] : prefixes
+  foreach folder : ['include/onnxruntime/core/session', 'include/onnxruntime', 'include']
+    headers = declare_dependency(compile_args: ['-isystem', prefix / folder])
+    if (not onnxruntime_dep.found()
+        and import('fs').exists(prefix / folder / 'onnxruntime_ep_c_api.h')
+        and cpp.get_define('ORT_API_VERSION', prefix: '#include <onnxruntime_c_api.h>',
+                           dependencies: headers).to_int() >= 24)
+      onnxruntime_dep = headers
+      onnxruntime_prefix = prefix
+    endif
+  endforeach
+endforeach
+
+subdir('onnxruntime')

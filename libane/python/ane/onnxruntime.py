@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: MIT
+"""ONNX Runtime sessions that use the Neural Engine.
+
+    import ane.onnxruntime
+    session = ane.onnxruntime.session("model.onnx")
+"""
+
+import functools
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnxruntime as ort  # type: ignore[import]
+
+from ._locate import find_library
+
+__all__ = ["PROVIDER", "Placement", "library_path", "session"]
+
+PROVIDER = "AneExecutionProvider"
+_registering = threading.Lock()
+
+
+class Placement(NamedTuple):
+    """Where a node runs: in a numbered partition on the engine, or else on the CPU for `reason`."""
+
+    name: str
+    operator: str
+    partition: int | None
+    reason: str
+
+
+@functools.cache
+def library_path() -> str:
+    """The plug-in, for register_execution_provider_library()."""
+    path = find_library("libane-onnxruntime.so", "backends/onnxruntime")
+    if not os.path.isabs(path) and not os.path.exists(path):
+        raise ImportError(f"{path} is not installed, as libane was built without the headers of "
+                          "ONNX Runtime; build it with -Donnxruntime_dir=PREFIX")
+    return os.path.abspath(path)
+
+
+def _devices() -> list[Any]:
+    def registered() -> list[Any]:
+        return [device for device in ort.get_ep_devices() if device.ep_name == PROVIDER][:1]
+
+    if tuple(map(int, ort.__version__.split(".")[:2])) < (1, 24):
+        raise ImportError(f"libane needs ONNX Runtime 1.24 or later, not {ort.__version__}")
+    with _registering:
+        if not registered():
+            ort.register_execution_provider_library(PROVIDER, library_path())
+        return registered()
+
+
+def session(model: str | os.PathLike[str] | bytes, options: Any = None, *,
+            device: str | None = None, cpu_nodes: Iterable[str] = (), min_work: int | None = None,
+            memory_cache_programs: int | None = None, disk_cache_mib: int | None = None,
+            cache_dir: str | os.PathLike[str] | None = None) -> Any:
+    """Returns an onnxruntime.InferenceSession that never retries on the CPU after a failure.
+
+    Its `placement` is a list with a Placement for each node. `options` is a SessionOptions that no
+    other session has used. `cpu_nodes` names nodes, outputs or operators to keep on the CPU. The
+    other arguments are the provider's options, which docs/onnx.md describes.
+    """
+    options = ort.SessionOptions() if options is None else options
+    names = [cpu_nodes] if isinstance(cpu_nodes, str) else list(cpu_nodes)
+    with tempfile.TemporaryDirectory(prefix="ane-") as directory:
+        report = Path(directory, "report.json")
+        settings = {"device": device, "cpu_nodes": json.dumps(names), "min_work": min_work,
+                    "memory_cache_programs": memory_cache_programs,
+                    "disk_cache_mib": disk_cache_mib, "cache_dir": cache_dir, "report": report}
+        options.add_provider_for_devices(
+            _devices(), {key: str(value) for key, value in settings.items() if value is not None})
+        opened = ort.InferenceSession(model, options, enable_fallback=False)
+        # A graph that ONNX Runtime has folded away is never offered to a provider.
+        nodes = json.loads(report.read_bytes())["nodes"] if report.exists() else []
+    opened.placement = [Placement(*(node[key] for key in Placement._fields)) for node in nodes]
+    return opened

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+if meson.is_cross_build() or not xxhash_dep.found()
+  subdir_done()
+endif
+
+onnx_python = find_program(onnxruntime_prefix / 'bin/python3', '/usr/bin/python3')
+onnx_env = {
+  'ANE_BUILD': meson.project_build_root(),
+  'ANE_DEVICE': 'emulator',
+  'ANE_TOOL': ane_tool.full_path(),
+  'OPENBLAS_NUM_THREADS': '1',
+  'PYTHONPATH': '@0@/libane/python:@0@/tests/cli'.format(meson.project_source_root()),
+}
+onnx_tests = {
+  'conformance': [],
+  'driver': ['vm'],
+  'examples': [],
+  'import': ['sanitize'],
+  'models': [],
+  'provider': [],
+  'random': [],
+  'refusal': ['sanitize'],
+}
+foreach name, suites : onnx_tests
+  if name != 'driver' or not get_option('vm').disabled()
+    test('onnx-' + name, onnx_python, args: ['-B', files('run_test.py'), name + '_test'],
+         env: onnx_env, suite: suites, timeout: 1800,
+         depends: suites == [] ? [ane_tool, provider, libane] : ane_tool)
+  endif
+endforeach
+
+benchmark('onnx-compile', onnx_python, args: ['-B', files('run_test.py'), 'compile_bench'],
+          env: onnx_env, depends: ane_tool, timeout: 600)

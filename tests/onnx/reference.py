@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT
+"""Runs models on ONNX Runtime's CPU provider, on ours and with the tool, and compares them."""
+
+import numpy as np
+import onnxruntime as ort
+
+import ane.onnxruntime
+from harness import ToolTest
+
+# For whole graphs: the RMS of the error, over that of the expected values.
+MOST_ERROR = 0.01
+
+ort.set_default_logger_severity(3)
+
+
+def session_options(optimise=True):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    if not optimise:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
+
+
+def on_cpu(model, feeds):
+    options = session_options(optimise=False)
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"]).run(None, feeds)
+
+
+def open_session(model, optimise=True, **options):
+    return ane.onnxruntime.session(model, session_options(optimise),
+                                   **{"disk_cache_mib": 0, **options})
+
+
+def cpu_nodes(session):
+    return {node.name: node.reason for node in session.placement if node.partition is None}
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64)))) if values.size else 0.0
+
+
+def error_of(actual, expected):
+    return rms(actual.astype(np.float64) - expected) / (rms(expected) or 1)
+
+
+class ModelTest(ToolTest):
+    def assert_agree(self, actual, expected):
+        self.assertEqual([(array.shape, array.dtype) for array in actual],
+                         [(array.shape, array.dtype) for array in expected])
+        for got, wanted in zip(actual, expected):
+            self.assertLessEqual(error_of(got, wanted), MOST_ERROR)
+
+    def run_arguments(self, feeds, outputs):
+        for number, array in enumerate(feeds.values()):
+            np.save(f"in{number}.npy", array)
+        inputs = [f"--input=in{number}.npy" for number in range(len(feeds))]
+        return inputs + [f"--output=out{number}.npy" for number in range(outputs)]
+
+    def with_tool(self, path, feeds, outputs, *options):
+        self.succeeds("run", path, *self.run_arguments(feeds, outputs), *options)
+        return [np.load(f"out{number}.npy") for number in range(outputs)]
+
+    def check_tool(self, graph, *options, **sizes):
+        feeds = graph.feeds(**sizes)
+        expected = on_cpu(graph.bytes(), feeds)
+        self.assert_agree(self.with_tool(graph.save(), feeds, len(expected), *options), expected)
+
+    def check_session(self, session, graph, **sizes):
+        feeds = graph.feeds(**sizes)
+        self.assert_agree(session.run(None, feeds), on_cpu(graph.bytes(), feeds))
