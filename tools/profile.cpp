@@ -148,7 +148,10 @@ std::string amount_text(const Json::Value& amount) {
   double value = amount.asDouble();
   if (value < 1000) return value == 0 ? "-" : fmt::format("{}", value);
   const char* prefix = " kMGTP";
-  for (; value >= 999.5; value /= 1000) ++prefix;
+  while (value >= 999.5) {
+    value /= 1000;
+    ++prefix;
+  }
   return fmt::format("{:.3g}{}", value, *prefix);
 }
 

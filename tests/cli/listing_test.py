@@ -56,7 +56,8 @@ class RoundTrip(ListingTest):
 
     def test_bits_without_a_name_and_overridden_records_survive(self):
         text = self.listing(ADD).replace("  records ", "  records 0x04008800=7,0xdead ")
-        text = text.replace("\nend", "bits[0x4830] = 0x80000000\ntask.next_offset = 768\n"
+        text = text.replace("\nend", "bits[0x4830] = 0x80000000\nheader_bits[6] = 0x40\n"
+                                     "task.next_offset = 768\n"
                                      "padding\nzeros 40\ndata 01 02 03 04\nend")
         os.rename(self.assemble(text), "odd.hwx")
         self.assertIn(struct.pack("<3I", 0x04008800, 7, 0xDEAD), descriptors("odd.hwx"))
