@@ -82,6 +82,7 @@ class Examination {
     const bool load = !checks_.empty() && wants_loading(checks_.back());
     if (!healthy() && !(load && geteuid() == 0)) return;
     log_.emplace(logs_.front(), machine_.kernel_release());
+    // For the new log's directory entry, and for the user's own files.
     if (device_ != "emulator") sync();
     const bool passed =
         (!load || log_->step("load the module", [&] { load_and_walk(); })) && run_programs();

@@ -210,8 +210,6 @@ StepLog::StepLog(const std::string& path, const std::string& kernel_release) : p
   // A reset may have torn the last line.
   if (lseek(file_.get(), 0, SEEK_END) > 0) dprintf(file_.get(), "\n");
   write(fmt::format(" start format=1 ane={} linux={}", ANE_VERSION_TEXT, kernel_release));
-  // The log's new name and directories must last too, and so must the user's own files.
-  syncfs(file_.get());
 }
 
 void StepLog::write(const std::string& line) {
