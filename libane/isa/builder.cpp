@@ -422,22 +422,18 @@ void TaskBuilder::planar(const PeOperation& operation, const DramTensor& a, cons
                  : gain              ? kPeGainOffset
                  : b != nullptr      ? kPeBinary
                                      : kPeUnary);
-  // H14 leaves out what is at its default.
-  const auto set = [&](Field field, std::uint32_t value) {
-    if (task.get(field) != value) task.set(field, value);
-  };
-  set(kSrc1Broadcast, broadcast_axes(a.shape, work));
+  task.set(kSrc1Broadcast, broadcast_axes(a.shape, work));
   if (b != nullptr) {
     const Shape operand = gain ? Shape{b->shape.n, b->shape.c, work.h, work.w} : b->shape;
     task.set(kSrc2Broadcast, broadcast_axes(operand, work))
         .set(kPeOperation, static_cast<std::uint32_t>(operation.elementwise))
         .set(kPeUsesSrc2, 1);
   }
-  set(kSrc2Relu, relu_b);
-  set(kPeNegateA, operation.negate_a);
-  set(kPeNegateB, operation.negate_b);
-  set(kPeCondition, operation.absolute);
-  task.set(kPePrescale, operation.prescale)
+  task.set(kSrc2Relu, relu_b)
+      .set(kPeNegateA, operation.negate_a)
+      .set(kPeNegateB, operation.negate_b)
+      .set(kPeCondition, operation.absolute)
+      .set(kPePrescale, operation.prescale)
       .set(kPeBias, operation.bias)
       .set(kPeScale, operation.scale);
   if (operation.reduction) {
