@@ -140,9 +140,22 @@ class Simplifier {
     return affine(reciprocal(inverse), std::sqrt(factor), 0);
   }
 
+  // The exponentials under a logarithm would leave fp16 long before the result does.
+  Value logarithm(Value x) {
+    if (const auto* softmax = graph_.node(x).as<op::Softmax>(); softmax && !softmax->log) {
+      return add(op::Softmax{softmax->axes, true}, {operand(x)});
+    }
+    const auto sum = match<Reduce>(x, Reduce::kSum);
+    if (sum && match<Unary>(operand(x), Unary::kExp)) {
+      return add(Reduce{Reduce::kLogSumExp, sum->axes}, {operand(operand(x))});
+    }
+    return add(Unary{Unary::kLog}, {x});
+  }
+
   Value unary(const Unary& function, Value x) {
     const bool power = function.kind == Unary::kPower;
     if (function.kind == Unary::kAffine) return affine(x, function.alpha, function.beta);
+    if (function.kind == Unary::kLog) return logarithm(x);
     if (function.kind == Unary::kClip) return clip(x, function.alpha, function.beta);
     if (function.kind == Unary::kSqrt || (power && function.alpha == 0.5)) return square_root(x);
     if (function.kind == Unary::kReciprocal || (power && function.alpha == -1))

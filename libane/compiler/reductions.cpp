@@ -207,7 +207,7 @@ View max_along(Emitter& out, const View& operand, std::int64_t axis, const Taps&
     const View source =
         x.slice(axis, begin, count, taps.stride)
             .with_axis(axis, std::min(start + taps.kernel, extent) - begin, x.steps[axis]);
-    const View part = result.slice(axis, position, count).with_axis(axis, 1, 0);
+    View part = result.slice(axis, position, count).with_axis(axis, 1, 0);
     out.store(source.dims[axis] == 1
                   ? source
                   : maximum(out, source, {axis}, [&](std::int64_t) { return part; }),
@@ -299,8 +299,8 @@ View normalize(Emitter& out, const View& operand, const op::Normalize& norm, con
   Dims dims = reduced(x.dims, axes);
   dims.push_back(2);
   const View pairs = out.allocate(dims, kNoAxis);
-  const View mean = pairs.slice(x.rank(), 0, 1).without_axis(x.rank());
-  const View inverse = pairs.slice(x.rank(), 1, 1).without_axis(x.rank());
+  View mean = pairs.slice(x.rank(), 0, 1).without_axis(x.rank());
+  View inverse = pairs.slice(x.rank(), 1, 1).without_axis(x.rank());
   reduce(out, x, {Reduce::kMean, axes}, 1, [&](std::int64_t) { return mean; });
   inverse_deviation(out, x, axes, &mean, norm.epsilon, gain, [&](std::int64_t) { return inverse; });
   View result = out.allocate(x.dims, x.row(), place);
@@ -312,6 +312,7 @@ View normalize(Emitter& out, const View& operand, const op::Normalize& norm, con
 
 View pool(Emitter& out, const View& x, const op::Pool& pool, const Dims& dims, const Place& place) {
   std::vector<Taps> taps;
+  taps.reserve(pool.kernel.size());
   for (std::size_t i = 0; i < pool.kernel.size(); ++i) {
     taps.push_back(taps_of(pool.window, i, pool.kernel[i], dims[i + 2]));
   }

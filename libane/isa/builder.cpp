@@ -355,6 +355,7 @@ void TaskBuilder::product(const DramTensor& source, const DramTensor& result,
     task.set(kTaskLongHeader, 1).set(kTaskWaitFor, tasks_.size() - 1);
   }
   std::vector<CoreBuffer> buffers;
+  buffers.reserve(kCoreCount);
   for (std::uint64_t core = 0; core < std::min(bundles, kCoreCount); ++core) {
     buffers.push_back({true, weights.offset + core * weights.core_stride,
                        round_up(2 * rounds * weights.lanes * source.shape.c, kDmaAlignment)});

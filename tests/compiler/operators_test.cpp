@@ -411,10 +411,18 @@ TEST(Reductions, ASpelledOutNormIsRecognised) {
   EXPECT_EQ(m.check(m.binary(Binary::kDivide, centred, deviation)), 3);
 }
 
+TEST(Reductions, ALogarithmUndoesExponentialsBeyondFp16) {
+  Model m;
+  const Value x = m.input({4, 9}, 30);
+  m.output(m.add(Unary{Unary::kLog}, {m.add(op::Softmax{{1}}, {x})}));
+  const Value sum = m.add(Reduce{Reduce::kSum, {0}}, {m.add(Unary{Unary::kExp}, {x})});
+  m.check(m.add(Unary{Unary::kLog}, {sum}));
+}
+
 TEST(Movement, IsExactForEveryNumber) {
   Model m;
   Floats all;
-  for (unsigned bits = 1; all.size() < 3 * 7 * 995; bits += 3) {
+  for (unsigned bits = 1; all.size() < 3UL * 7 * 995; bits += 3) {
     if (isa::is_finite(bits)) all.push_back(isa::to_float(bits));
   }
   Value x = m.add(op::Slice{{0, 6, 3}, {1, -1, 2}, {3, 7, 490}}, {m.input_of({3, 7, 995}, all)});
