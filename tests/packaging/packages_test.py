@@ -35,6 +35,13 @@ CONSUMER = """#include <ane/runtime.hpp>
 #include <cstdio>
 int main() { std::puts(ane::Device::list().back().c_str()); ane::Device("emulator"); }
 """
+PROVIDER = """import numpy, onnx.parser, ane.onnxruntime
+onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>'
+                                  'g (float[60] x) => (float[60] y) { y = Add(x, x) }'), "add.onnx")
+session = ane.onnxruntime.session("add.onnx", disk_cache_mib=0)
+assert session.placement[0]["partition"] is not None
+print(*session.run(None, {"x": numpy.arange(60, dtype="f")})[0].astype(int)[:8])
+"""
 FILES = {
     "tool": ["usr/bin/ane", "usr/lib*/ane/ane-setup", "usr/lib*/libane-compiler.so",
              "usr/lib/udev/rules.d/70-ane.rules", "usr/share/man/man1/ane-run.1*",
@@ -55,6 +62,7 @@ def stage_programs(directory):
         shutil.copy(CHECKOUT / path, directory)
     (directory / "CMakeLists.txt").write_text(CMAKE)
     (directory / "consumer.cpp").write_text(CONSUMER)
+    (directory / "provider.py").write_text(PROVIDER)
     return directory
 
 
@@ -152,14 +160,15 @@ class FromSource(unittest.TestCase):
             self.assertTrue(output.endswith(SUM), output)
 
     def pip_install(self, requirement):
-        runtime = conda.environment("onnxruntime")
         run(["/usr/bin/python3", "-m", "venv", "--system-site-packages", "--without-pip",
              self.prefix])
         run([self.prefix / "bin/python3", "-m", "pip", "install", "--no-build-isolation",
-             "--no-index", "--config-settings=builddir=build", requirement],
-            env={"CONDA_PREFIX": str(runtime), "PATH": "/usr/bin:/bin"})
+             "--no-index", "--config-settings=builddir=build", requirement])
         self.check_runs(CLI, PYTHON)
-        self.assertTrue(any(self.prefix.rglob("libane-onnxruntime.so")))
+        # The runtime's own Python, with the package that pip has installed.
+        self.check_runs(f"{conda.environment('onnxruntime')}/bin/python3 provider.py",
+                        PYTHONPATH=str(next(self.prefix.glob("lib/*/site-packages"))))
+        self.check_runs("ane run add.onnx -i x.npy -o y.npy\n" + CLI.splitlines()[-1])
 
     def test_pip_from_the_archive(self):
         self.pip_install(ARCHIVE)
