@@ -82,6 +82,8 @@ static int ane_probe(struct platform_device *pdev)
 	struct ane_device *ane;
 	int ret;
 
+	if (!soc)
+		return -ENODEV;
 	if (PAGE_SIZE != SZ_16K)
 		return dev_err_probe(&pdev->dev, -ENODEV, "needs a kernel with 16 KiB pages\n");
 

@@ -1,3 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * The fence of a job. It is this one that leaves the driver, never drm_sched's,
+ * which points into the device. This one points at nothing but its ops, so it
+ * can outlive the client, the device and, where the kernel allows, the module.
+ */
+
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "ane_fence.h"
+
 static const char *ane_fence_name(struct dma_fence *fence)
 {
 	return "ane";

@@ -39,7 +39,7 @@ PROVIDER = """import numpy, onnx.parser, ane.onnxruntime
 onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>'
                                   'g (float[60] x) => (float[60] y) { y = Add(x, x) }'), "add.onnx")
 session = ane.onnxruntime.session("add.onnx", disk_cache_mib=0)
-assert session.placement[0]["partition"] is not None
+assert session.placement[0].partition is not None
 print(*session.run(None, {"x": numpy.arange(60, dtype="f")})[0].astype(int)[:8])
 """
 FILES = {
