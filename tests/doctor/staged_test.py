@@ -148,7 +148,7 @@ class Links(Staged):
         put("dev/kmsg", "3,1,10,-;ane 26bc04000.ane: error -EINVAL: iommus must list all three "
             "DARTs; use this driver's overlay\n SUBSYSTEM=platform\n"
             "3,2,11,-;ane 26bc04000.ane: probe with driver ane failed with error -22\n")
-        self.finds("probe-failed", "all three DARTs", "kernel/dts")
+        self.finds("probe-failed", "all three DARTs", "ane setup")
         put("sys/kernel/debug/devices_deferred", "26bc04000.ane\tplatform: supplier x not ready\n")
         self.finds("probe-deferred", "supplier x")
 
