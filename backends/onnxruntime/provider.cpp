@@ -120,6 +120,12 @@ std::vector<std::string> names_of(const std::vector<const OrtValueInfo*>& values
   return names;
 }
 
+// As against one of the device or the system, which must not pass for an unsupported node.
+bool is_fault_of_the_program(ErrorCode code) {
+  return code == ErrorCode::kUnsupported || code == ErrorCode::kLimit ||
+         code == ErrorCode::kInvalidArgument || code == ErrorCode::kBadProgram;
+}
+
 struct Computation : OrtNodeComputeInfo {
   explicit Computation(std::shared_ptr<Kernel> runner)
       : OrtNodeComputeInfo{}, kernel(std::move(runner)) {
@@ -233,7 +239,7 @@ class Provider : public OrtEp {
       try {
         claim.kernel = std::make_shared<Kernel>(engine_, std::move(partition));
       } catch (const Error& error) {
-        if (error.code() != ErrorCode::kUnsupported && error.code() != ErrorCode::kLimit) throw;
+        if (!is_fault_of_the_program(error.code())) throw;
         for (const std::size_t index : members) {
           plan.reasons[index] = fmt::format("its partition does not compile: {}", error.what());
         }

@@ -18,22 +18,22 @@ DOCS = Path(__file__).resolve().parents[2] / "docs/onnx.md"
 # An element may be off by this share of its own magnitude plus its tensor's RMS.
 TOLERANCE = 0.005
 
-ON_THE_ENGINE = """Abs Add And AveragePool BatchNormalization Cast CastLike Celu Clip Concat Conv
-    ConvTranspose DepthToSpace DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand Flatten Gather
-    Gelu Gemm GlobalAveragePool GlobalMaxPool GroupNormalization HardSigmoid HardSwish Identity
-    InstanceNormalization LRN LayerNormalization LeakyRelu Log LogSoftmax LpNormalization MatMul Max
-    MaxPool Mean MeanVarianceNormalization Min Mish Mul Neg Not Or PRelu Pad Pow RMSNormalization
-    Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
-    ReduceSum ReduceSumSquare Relu Reshape Resize Selu Sigmoid Slice Softmax Softplus Softsign
-    SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose Trilu Unsqueeze Upsample
-    Where""".split()
+ON_THE_ENGINE = """Abs Add And Attention AveragePool BatchNormalization Cast CastLike Celu Clip
+    Concat Conv ConvTranspose DepthToSpace DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand
+    Flatten Gather Gelu Gemm GlobalAveragePool GlobalMaxPool GroupNormalization HardSigmoid
+    HardSwish Identity InstanceNormalization LRN LayerNormalization LeakyRelu Log LogSoftmax
+    LpNormalization MatMul Max MaxPool Mean MeanVarianceNormalization Min Mish Mul Neg Not Or PRelu
+    Pad Pow RMSNormalization Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax
+    ReduceMean ReduceMin ReduceSum ReduceSumSquare Relu Reshape Resize Selu Sigmoid Slice Softmax
+    Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose Trilu
+    Unsqueeze Upsample Where""".split()
 # These are computed while compiling, so their result is fed to a node that runs on the engine.
 FOLDED = """Ceil Constant ConstantOfShape Cos CumSum Equal Floor Greater GreaterOrEqual Less
     LessOrEqual Mod NonZero Range ReduceProd Round ScatterND Shape Sign Sin Size Xor""".split()
 # The inputs that stay inputs. For the other operators it is the first, and the rest are weights.
 DATA = {op: slice(None) for op in
         "Add And Concat Div Einsum MatMul Max Mean Min Mul Or Pow Sub Sum".split()}
-DATA |= {"Where": slice(1, None)} | {op: slice(0) for op in FOLDED}
+DATA |= {"Attention": slice(3), "Where": slice(1, None)} | {op: slice(0) for op in FOLDED}
 # Their inputs run from 10000 to 10003, which are one number in fp16. So they are compared with the
 # CPU provider on the inputs that the engine gets.
 BEYOND_FP16 = ("test_logsoftmax_large_number", "test_softmax_large_number")

@@ -133,7 +133,8 @@ class Exporters(ModelTest):
     def test_a_mask_at_run_time(self):
         g = Graph()
         x, mask = g.input("x", [3, 40]), g.input("mask", [3, 40], np.bool_)
-        self.check_tool(g.output(g.Softmax(g.Where(g.Not(mask), np.finfo(np.float32).min, x))))
+        weights = g.Softmax(g.Where(g.Not(mask), np.finfo(np.float32).min, x))
+        self.check_tool(g.output(g.Where(g.IsNaN(weights), 0.0, weights)))
 
     def test_an_attention_mask_of_integers(self):
         g = Graph()

@@ -249,6 +249,10 @@ std::string Importer::import_node(const Node& node, Scope& scope) {
     const auto function = model_.functions.find(node.domain + ':' + node.op);
     if (function != model_.functions.end()) {
       call(function->second, context);
+    } else if (const Ref x = key_of(node) == "IsNaN" ? context.input(0) : nullptr;
+               x && x->node && graph_.node(*x->node).as<op::Softmax>()) {
+      // PyTorch guards attention like this, and the engine's softmax makes no NaN.
+      context.set(context.broadcast(context.constant(DataType::kBool, {}, Dims{0}), x->dims));
     } else if (const Operator* known = find_operator(key_of(node)); known == nullptr) {
       unsupported(why_unknown(node));
     } else if (has_old_broadcasting(node)) {
@@ -298,6 +302,9 @@ void Importer::add_stand_ins(const Node& node, Scope& scope, bool guessed) {
                    .dims = model ? model->dims : Dims(),
                    .guessed = true,
                    .name = name};
+    if (const auto to = node.attributes.find("to"); to != node.attributes.end()) {
+      for (const std::int64_t type : to->second.ints) value.type = static_cast<DataType>(type);
+    }
     if (const auto hint = scope.graph.hints.find(name); hint != scope.graph.hints.end()) {
       const ValueInfo& info = hint->second;
       value.type = info.type;

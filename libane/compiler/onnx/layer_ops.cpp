@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <limits>
 
 #include "libane/compiler/onnx/context.hpp"
 
@@ -120,6 +121,54 @@ void import_gemm(Context& c) {
   const Ref sum = c.binary(Binary::kAdd, product, c.affine(c.input(2), beta));
   require(sum->dims == product->dims, "its bias is larger than the product");
   c.set(sum);
+}
+
+// As batch x heads x sequence x depth.
+Ref split_heads(Context& c, std::size_t index, std::string_view count) {
+  Ref x = c.input(index);
+  if (x->dims.size() == 4) return x;
+  const Integer heads = c.integer(count, 0);
+  require(x->dims.size() == 3 && heads > 0, "it needs four axes, or three and a number of heads");
+  return c.transpose(c.reshape(x, {x->dims[0], x->dims[1], heads, x->dims[2] / heads}),
+                     {0, 2, 1, 3});
+}
+
+Ref masked_scores(Context& c, Ref scores) {
+  const auto hide = [&](const Ref& visible) {
+    scores = select(c, visible, scores, c.scalar(-std::numeric_limits<double>::infinity()));
+  };
+  const Dims dims(scores->dims.begin() + 2, scores->dims.end());
+  if (c.has(3)) {
+    const Ref mask = c.input(3);
+    if (mask->type == DataType::kBool) hide(mask);
+    if (mask->type != DataType::kBool) scores = c.binary(Binary::kAdd, scores, mask);
+  }
+  if (c.integer("is_causal", 0) == 0) return scores;
+  Dims past(c.reserve(dims));
+  for (Integer i = 0; i < std::ssize(past); ++i) past[i] = i % dims[1] <= i / dims[1];
+  hide(c.constant(DataType::kBool, dims, past));
+  return scores;
+}
+
+void import_attention(Context& c) {
+  if (c.has(4) || c.has(5) || c.has(6)) unsupported("it has a cache of keys and values");
+  if (c.real("softcap", 0) != 0) unsupported("it has a soft cap");
+  const Ref query = split_heads(c, 0, "q_num_heads");
+  const Integer heads = query->dims[1];
+  const auto shared = [&](std::size_t index) {
+    const Ref x = split_heads(c, index, "kv_num_heads");
+    require(x->dims[1] > 0 && heads % x->dims[1] == 0, "its heads do not form equal groups");
+    Dims owners(c.reserve({heads}));
+    for (Integer head = 0; head < heads; ++head) owners[head] = head / (heads / x->dims[1]);
+    return c.gather(x, 1, owners);
+  };
+  const Ref products = c.compute(op::MatMul{}, {query, c.transpose(shared(1), {0, 1, 3, 2})});
+  const double scale = c.real("scale", 1 / std::sqrt(static_cast<double>(query->dims[3])));
+  const Ref weights = c.compute(op::Softmax{{3}}, {masked_scores(c, c.affine(products, scale))});
+  const Ref mixed = c.compute(op::MatMul{}, {weights, shared(2)});
+  if (c.input(0)->dims.size() == 4) return c.set(mixed);
+  const Dims joined = {mixed->dims[0], mixed->dims[2], heads * mixed->dims[3]};
+  c.set(c.reshape(c.transpose(mixed, {0, 2, 1, 3}), joined));
 }
 
 // An operand of Einsum, with a letter for each axis.
@@ -341,6 +390,7 @@ constexpr Operator kOperators[] = {
      [](Context& c) {
        c.set(c.compute(op::MatMul{}, {c.input(0), c.input(1)}));
      }},
+    {"Attention", import_attention},
     {"Einsum", import_einsum},
     {"DequantizeLinear com.microsoft:DequantizeLinear", import_dequantise},
     {"QuantizeLinear com.microsoft:QuantizeLinear",
