@@ -124,10 +124,18 @@ static struct ane_mapping *ane_mapping_of(struct drm_gem_object *obj, struct ane
 	return ERR_PTR(ret);
 }
 
+static struct drm_gem_shmem_object *ane_shmem_create(struct drm_device *drm, u64 size)
+{
+	struct drm_gem_shmem_object *shmem = drm_gem_shmem_create(drm, size);
+
+	/* tmpfs says ENOSPC if it has no memory for an inode, but ours is a full address space. */
+	return shmem == ERR_PTR(-ENOSPC) ? ERR_PTR(-ENOMEM) : shmem;
+}
+
 /* A new buffer that has no handle. */
 struct ane_mapping *ane_mapping_create(struct ane_client *client, u64 size)
 {
-	struct drm_gem_shmem_object *shmem = drm_gem_shmem_create(&client->ane->drm, size);
+	struct drm_gem_shmem_object *shmem = ane_shmem_create(&client->ane->drm, size);
 	struct ane_mapping *mapping;
 
 	if (IS_ERR(shmem))
@@ -254,7 +262,7 @@ int ane_buffer_create(struct drm_file *file, u64 size, u32 *handle, u64 *mmap_of
 		return -EINVAL;
 	if (size > ane_space_size(to_ane(drm)))
 		return -ENOSPC;
-	shmem = drm_gem_shmem_create(drm, size);
+	shmem = ane_shmem_create(drm, size);
 	if (IS_ERR(shmem))
 		return PTR_ERR(shmem);
 	if (mmap_offset)

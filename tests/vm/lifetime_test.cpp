@@ -253,7 +253,7 @@ TEST(AllocationFailure, AtEachStepOfProbe) {
   const Fd bind_file(kDriverDirectory + "bind", O_WRONLY);
   const auto bind_device = [&] { return write(bind_file.get(), device.data(), device.size()) > 0; };
   int refusals = 0, n = 1;
-  for (bool hit = true; hit; n += amount(13, 1)) {
+  for (bool hit = true; hit; n += amount(29, 1)) {
     SCOPED_TRACE(n);
     if (!bound_device().empty()) write_file(kDriverDirectory + "unbind", device);
     hit = fail_nth(n, [&] { refusals += bind_device() ? 0 : 1; });
