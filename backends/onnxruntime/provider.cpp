@@ -162,7 +162,8 @@ class Provider : public OrtEp {
                  OrtNodeComputeInfo** computations, OrtNode**) noexcept {
       return guarded([&] {
         for (std::size_t i = 0; i < count; ++i) {
-          computations[i] = new Computation(static_cast<Provider*>(self)->connect(nodes[i]));
+          const auto kernel = static_cast<Provider*>(self)->connect(nodes[i]);
+          computations[i] = std::make_unique<Computation>(kernel).release();
         }
       });
     };
@@ -322,7 +323,7 @@ class Provider : public OrtEp {
       entry["reason"] = runtime::valid_utf8(node.reason);
     }
     std::ofstream file(report_path_);
-    if (!(file << report << std::endl)) {
+    if (!(file << report << '\n' << std::flush)) {
       throw runtime::system_error(errno, "cannot write the report " + onnx::quote(report_path_));
     }
   }
@@ -363,7 +364,8 @@ class Factory : public OrtEpFactory {
     CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
                   std::size_t, const OrtSessionOptions* session, const OrtLogger* logger,
                   OrtEp** provider) noexcept {
-      return guarded([&] { *provider = new Provider(Options(session), logger); });
+      return guarded(
+          [&] { *provider = std::make_unique<Provider>(Options(session), logger).release(); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);

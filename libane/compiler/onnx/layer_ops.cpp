@@ -19,7 +19,7 @@ Dims spatial(const Ref& x) {
 }
 
 Dims per_axis(const Context& c, std::string_view name, std::size_t count, Integer usual) {
-  const Dims given = c.list(name);
+  Dims given = c.list(name);
   if (given.empty()) return Dims(count, usual);
   const auto in_range = [&](Integer value) { return value >= usual && value <= 1 << 24; };
   if (given.size() != count || !std::all_of(given.begin(), given.end(), in_range)) {

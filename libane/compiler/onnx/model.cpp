@@ -131,7 +131,8 @@ std::int64_t element_count(std::span<const std::int64_t> dims) {
       throw Error(ErrorCode::kBadProgram, "the shape " + dims_text(dims) + " has a negative axis");
     }
     // Empty axes count as one, so that no product of some of the axes can overflow either.
-    if (size > kMaxElements || (count *= std::max<std::int64_t>(size, 1)) > kMaxElements) {
+    count *= std::clamp<std::int64_t>(size, 1, kMaxElements + 1);
+    if (count > kMaxElements) {
       throw Error(ErrorCode::kLimit, fmt::format("a tensor of shape {} is too large: the limit is "
                                                  "2^30 elements",
                                                  dims_text(dims)));
