@@ -46,7 +46,7 @@ static int ane_client_init(struct ane_client *client)
 
 		if (ret) {
 			while (i--)
-				ane_queue_close(&client->queues[i], ret);
+				ane_queue_close(client->ane, &client->queues[i], ret);
 			return ret;
 		}
 	}
@@ -97,7 +97,7 @@ static void ane_client_close_queues(struct ane_client *client, int status)
 		return;
 	list_del_init(&client->link);
 	for (int i = 0; i < ANE_PRIORITY_COUNT; i++)
-		ane_queue_close(&client->queues[i], status);
+		ane_queue_close(client->ane, &client->queues[i], status);
 }
 
 void ane_client_close(struct drm_device *drm, struct drm_file *file)

@@ -95,7 +95,11 @@ struct ane_engine {
 	unsigned int recoveries;
 
 	spinlock_t lock; /* guards the rest */
+	/* What drm_sched has chosen. */
 	struct list_head jobs;
+	/* How many entities hold a job, and the queue that needs none: see ane_sched.c. */
+	unsigned int rivals;
+	struct ane_queue *solo;
 	bool paused;
 	bool wants_restart;
 	u64 running_since, busy_ns, job_count;
@@ -104,7 +108,6 @@ struct ane_engine {
 /* ane_worker.c */
 int ane_engine_init(struct ane_device *ane);
 void ane_engine_test(struct ane_device *ane);
-void ane_engine_queue(struct ane_job *job);
 int ane_engine_call(struct ane_device *ane, int (*function)(struct ane_device *, void *),
 		    void *data);
 int ane_engine_reset(struct ane_device *ane);

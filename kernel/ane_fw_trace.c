@@ -70,9 +70,10 @@ void ane_fw_wake_readers(struct ane_fw *fw)
 {
 	struct ane_fw_reader *reader;
 
-	guard(spinlock)(&fw->readers_lock);
+	spin_lock(&fw->readers_lock);
 	list_for_each_entry(reader, &fw->readers, link)
 		wake_up(&reader->wait);
+	spin_unlock(&fw->readers_lock);
 }
 
 static int ane_fw_reader_open(struct inode *inode, struct file *file, bool only_log)

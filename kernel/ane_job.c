@@ -30,16 +30,17 @@ void ane_job_put(struct ane_job *job)
 
 /*
  * Lets go of the job's memory, and of the reference that it was created with.
- * That can take reservation locks, so a job that was queued leaves it to a worker.
+ * A last reference takes reservation locks, so a job that was queued leaves it to a worker.
  */
 void ane_job_discard(struct ane_job *job)
 {
 	for (u32 i = 0; i < job->dependency_count; i++)
 		dma_fence_put(job->dependencies[i].fence);
 	kfree(job->dependencies);
-	for (u32 i = 0; i < job->binding_count; i++)
+	for (u32 i = job->released_bindings; i < job->binding_count; i++)
 		ane_mapping_put(job->bindings[i].mapping);
-	ane_program_put(job->program);
+	if (job->program)
+		ane_program_put(job->program);
 	ane_job_put(job);
 }
 
@@ -50,6 +51,24 @@ static void ane_job_cleanup(struct work_struct *work)
 	if (job->has_dump)
 		ane_dump_publish(job);
 	ane_job_discard(job);
+}
+
+/* A reference that is not the last, as most are not, can be dropped anywhere. */
+static void ane_job_start_cleanup(struct ane_job *job)
+{
+	u32 i = 0;
+
+	while (!job->has_dump && i < job->binding_count &&
+	       refcount_dec_not_one(&job->bindings[i].mapping->ref.refcount))
+		i++;
+	job->released_bindings = i;
+	if (!job->has_dump && i == job->binding_count &&
+	    refcount_dec_not_one(&job->program->ref.refcount)) {
+		job->program = NULL;
+		ane_job_discard(job);
+	} else {
+		queue_work(ane_cleanup_wq, &job->cleanup);
+	}
 }
 
 struct ane_job *ane_job_create(struct ane_queue *queue, struct ane_program *program,
@@ -187,7 +206,7 @@ void ane_job_end(struct ane_job *job, int status)
 	 */
 	kref_get(&job->ref);
 	atomic_dec(&client->queued_jobs);
-	queue_work(ane_cleanup_wq, &job->cleanup);
+	ane_job_start_cleanup(job);
 	if (status)
 		dma_fence_set_error(job->fence, status);
 	dma_fence_signal(job->fence);

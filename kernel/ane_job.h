@@ -34,13 +34,13 @@ struct ane_job {
 
 	struct work_struct unpin;
 
-	/* The rest is let go of when the job ends, by this work. */
+	/* The rest is let go of when the job ends, if need be by this work. */
 	struct work_struct cleanup;
 	struct ane_program *program;
 	struct ane_dependency *dependencies;
 	u32 dependency_count, dependency_capacity, next_dependency;
 	u64 bound_slots;
-	u32 binding_count;
+	u32 binding_count, released_bindings;
 	/* The program's constants come first. */
 	struct ane_binding bindings[];
 };

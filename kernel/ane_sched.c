@@ -5,6 +5,11 @@
  * holds one job, and the next is pushed when that one leaves: clients of one
  * priority take turns.
  *
+ * With no rival there is nothing to decide, and a trip through drm_sched costs more
+ * than all else that a job needs. So while no entity holds a job, one queue may be
+ * "solo": the worker takes its jobs straight from the backlog. A job of another
+ * queue, or one that has to wait for a fence, ends that.
+ *
  * The time limit and recovery are the engine worker's, which alone knows when
  * it is safe to touch the hardware. The scheduler's own timeout is off.
  */
@@ -25,32 +30,95 @@ static struct ane_job *to_ane_job(struct drm_sched_job *base)
 	return container_of(base, struct ane_job, base);
 }
 
-static void ane_queue_advance(struct ane_queue *queue)
+static void ane_queue_enter_entity(struct ane_engine *engine, struct ane_queue *queue)
 {
-	struct ane_job *job = list_first_entry_or_null(&queue->backlog, struct ane_job, link);
+	struct ane_job *job = list_first_entry(&queue->backlog, struct ane_job, link);
 
-	lockdep_assert_held(&queue->lock);
-	queue->head = job;
-	if (!job)
-		return;
 	list_del(&job->link);
+	queue->head = job;
+	engine->rivals++;
 	drm_sched_job_arm(&job->base);
 	drm_sched_entity_push_job(&job->base);
 }
 
-/* Cannot fail. The queue must be open. */
-void ane_queue_push(struct ane_job *job)
+static void ane_sched_end_solo(struct ane_engine *engine)
 {
-	struct ane_queue *queue = job->queue;
+	if (engine->solo)
+		ane_queue_enter_entity(engine, engine->solo);
+	engine->solo = NULL;
+}
 
-	kref_get(&job->ref);
-	atomic_inc(&job->client->ane->scheduled_jobs);
+/* Sees to it that the first job of the backlog gets its turn. */
+static void ane_queue_advance(struct ane_engine *engine, struct ane_queue *queue)
+{
+	lockdep_assert_held(&engine->lock);
+	if (queue->head || engine->solo == queue || list_empty(&queue->backlog))
+		return;
+	if (engine->solo || engine->rivals) {
+		ane_sched_end_solo(engine);
+		ane_queue_enter_entity(engine, queue);
+	} else {
+		engine->solo = queue;
+		queue_work(engine->wq, &engine->job_work);
+	}
+}
 
-	spin_lock(&queue->lock);
-	list_add_tail(&job->link, &queue->backlog);
-	if (!queue->head)
-		ane_queue_advance(queue);
-	spin_unlock(&queue->lock);
+/* Takes over a reference to each job, and cannot fail. The queue must be open. */
+void ane_queue_push(struct ane_device *ane, struct ane_queue *queue, struct list_head *jobs,
+		    u32 count)
+{
+	atomic_add(count, &ane->scheduled_jobs);
+
+	spin_lock(&ane->engine.lock);
+	list_splice_tail_init(jobs, &queue->backlog);
+	ane_queue_advance(&ane->engine, queue);
+	spin_unlock(&ane->engine.lock);
+}
+
+/* Only reads the flags, since a fence's own callbacks must not run under our lock. */
+static bool ane_job_must_wait(const struct ane_job *job)
+{
+	for (u32 i = 0; i < job->dependency_count; i++) {
+		const struct dma_fence *fence = job->dependencies[i].fence;
+
+		if (fence->context != job->queue->context &&
+		    !test_bit_acquire(DMA_FENCE_FLAG_SIGNALED_BIT, &fence->flags))
+			return true;
+	}
+	return false;
+}
+
+static struct ane_job *ane_sched_take_solo(struct ane_engine *engine)
+{
+	struct ane_queue *queue = engine->solo;
+	struct ane_job *job = list_first_entry(&queue->backlog, struct ane_job, link);
+
+	if (ane_job_must_wait(job)) {
+		ane_sched_end_solo(engine);
+		return NULL;
+	}
+	list_del(&job->link);
+	if (list_empty(&queue->backlog))
+		engine->solo = NULL;
+	job->dispatched = true;
+	queue->solo_job = job;
+	return job;
+}
+
+/* For the worker, which must hand the job to ane_sched_end_job(). */
+struct ane_job *ane_sched_next_job(struct ane_engine *engine)
+{
+	struct ane_job *job = NULL;
+
+	spin_lock(&engine->lock);
+	if (!engine->paused && !list_empty(&engine->jobs)) {
+		job = list_first_entry(&engine->jobs, struct ane_job, link);
+		list_del(&job->link);
+	} else if (!engine->paused && engine->solo) {
+		job = ane_sched_take_solo(engine);
+	}
+	spin_unlock(&engine->lock);
+	return job;
 }
 
 /* The scheduler is shown one dependency at a time, so a killed job waits for none. */
@@ -71,15 +139,19 @@ static struct dma_fence *ane_sched_prepare_job(struct drm_sched_job *base,
 static struct dma_fence *ane_sched_run_job(struct drm_sched_job *base)
 {
 	struct ane_job *job = to_ane_job(base);
+	struct ane_engine *engine = &job->client->ane->engine;
 	struct ane_queue *queue = job->queue;
 
+	spin_lock(&engine->lock);
 	job->dispatched = true;
-	ane_engine_queue(job);
-
-	spin_lock(&queue->lock);
-	if (!queue->closed)
-		ane_queue_advance(queue);
-	spin_unlock(&queue->lock);
+	list_add_tail(&job->link, &engine->jobs);
+	queue_work(engine->wq, &engine->job_work);
+	engine->rivals--;
+	if (!queue->closed) {
+		queue->head = NULL;
+		ane_queue_advance(engine, queue);
+	}
+	spin_unlock(&engine->lock);
 	return dma_fence_get(job->fence);
 }
 
@@ -104,22 +176,58 @@ static void ane_sched_retire(struct ane_job *job)
 	rcu_read_unlock();
 }
 
+static void ane_sched_retire_all(struct list_head *jobs)
+{
+	struct ane_job *job, *next;
+
+	list_for_each_entry_safe(job, next, jobs, link)
+		ane_sched_retire(job);
+}
+
 static void ane_sched_free_job(struct drm_sched_job *base)
 {
-	struct ane_job *job = to_ane_job(base), *next;
+	struct ane_job *job = to_ane_job(base);
+	struct ane_engine *engine = &job->client->ane->engine;
 	struct ane_queue *queue = job->queue;
-	LIST_HEAD(cancelled);
+	LIST_HEAD(done);
 
-	/* A job is still the head only if its queue has closed. All before it have ended. */
-	scoped_guard(spinlock, &queue->lock) {
-		if (queue->head == job) {
-			queue->head = NULL;
-			list_splice_init(&queue->backlog, &cancelled);
-		}
+	/*
+	 * A job is still the head only if its queue has closed. All before it have ended,
+	 * except for a solo job, of which drm_sched knows nothing. Fences signal in order,
+	 * so the rest is then left to ane_sched_end_job().
+	 */
+	spin_lock(&engine->lock);
+	if (queue->head == job) {
+		queue->head = NULL;
+		engine->rivals -= !job->dispatched;
+		list_add(&job->link, &queue->backlog);
+		if (!queue->solo_job)
+			list_splice_init(&queue->backlog, &done);
+	} else {
+		list_add(&job->link, &done);
 	}
-	ane_sched_retire(job);
-	list_for_each_entry_safe(job, next, &cancelled, link)
-		ane_sched_retire(job);
+	spin_unlock(&engine->lock);
+	ane_sched_retire_all(&done);
+}
+
+void ane_sched_end_job(struct ane_job *job, int status)
+{
+	struct ane_engine *engine = &job->client->ane->engine;
+	struct ane_queue *queue = job->queue;
+	/* Only the worker changes this. */
+	const bool solo = queue->solo_job == job;
+	LIST_HEAD(done);
+
+	ane_job_end(job, status);
+	if (!solo)
+		return;
+	spin_lock(&engine->lock);
+	queue->solo_job = NULL;
+	if (queue->closed && !queue->head)
+		list_splice_init(&queue->backlog, &done);
+	spin_unlock(&engine->lock);
+	list_add(&job->link, &done);
+	ane_sched_retire_all(&done);
 }
 
 static const struct drm_sched_backend_ops ane_sched_ops = {
@@ -138,17 +246,19 @@ int ane_queue_init(struct ane_queue *queue, struct ane_device *ane, enum drm_ane
 	};
 	struct drm_gpu_scheduler *sched = &ane->sched;
 
-	spin_lock_init(&queue->lock);
 	INIT_LIST_HEAD(&queue->backlog);
 	queue->context = dma_fence_context_alloc(1);
 	return drm_sched_entity_init(&queue->entity, levels[priority], &sched, 1, NULL);
 }
 
 /* Does not wait: the jobs that the engine does not have yet end with @status, soon. */
-void ane_queue_close(struct ane_queue *queue, int status)
+void ane_queue_close(struct ane_device *ane, struct ane_queue *queue, int status)
 {
-	scoped_guard(spinlock, &queue->lock)
+	scoped_guard(spinlock, &ane->engine.lock) {
+		if (ane->engine.solo == queue)
+			ane_sched_end_solo(&ane->engine);
 		queue->closed = status;
+	}
 	drm_sched_entity_fini(&queue->entity);
 }
 

@@ -8,6 +8,7 @@
 #define ANE_PRIORITY_COUNT (DRM_ANE_PRIORITY_HIGH + 1)
 
 struct ane_device;
+struct ane_engine;
 struct ane_job;
 
 /* A client's jobs of one priority. They end in order. */
@@ -17,9 +18,11 @@ struct ane_queue {
 	u64 context;
 	u64 seqno;
 
-	spinlock_t lock; /* guards the rest, and pushes to the entity */
-	/* The job that the backlog waits behind, or NULL. */
+	/* The engine's lock guards the rest, and pushes to the entity. */
+	/* The job in the entity, which the backlog waits behind, or NULL. */
 	struct ane_job *head;
+	/* The job that the worker runs without drm_sched, or NULL. */
+	struct ane_job *solo_job;
 	struct list_head backlog;
 	/* Once closed, the status of the jobs that will not run. */
 	int closed;
@@ -28,7 +31,10 @@ struct ane_queue {
 int ane_sched_init(struct ane_device *ane);
 int ane_queue_init(struct ane_queue *queue, struct ane_device *ane,
 		   enum drm_ane_priority priority);
-void ane_queue_push(struct ane_job *job);
-void ane_queue_close(struct ane_queue *queue, int status);
+void ane_queue_push(struct ane_device *ane, struct ane_queue *queue, struct list_head *jobs,
+		    u32 count);
+void ane_queue_close(struct ane_device *ane, struct ane_queue *queue, int status);
+struct ane_job *ane_sched_next_job(struct ane_engine *engine);
+void ane_sched_end_job(struct ane_job *job, int status);
 
 #endif

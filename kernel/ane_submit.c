@@ -231,7 +231,7 @@ static int ane_submit_prepare(struct ane_submission *submit, u32 index)
 }
 
 /* The job is no longer the entry's: it may end, and lose its bindings, at any time. */
-static void ane_submit_publish(struct ane_entry *entry, u64 now)
+static void ane_submit_publish(struct ane_entry *entry, u64 now, struct list_head *jobs)
 {
 	struct ane_job *job = entry->job;
 	struct ane_client *client = job->client;
@@ -253,12 +253,14 @@ static void ane_submit_publish(struct ane_entry *entry, u64 now)
 	scoped_guard(spinlock, &client->lock)
 		list_add_tail(&job->client_link, &client->unfinished);
 	trace_ane_job_queue(job);
-	ane_queue_push(job);
+	kref_get(&job->ref);
+	list_add_tail(&job->link, jobs);
 	entry->job = NULL;
 }
 
 static int ane_submit_locked(struct ane_submission *submit, struct ane_client *client)
 {
+	LIST_HEAD(jobs);
 	int ret = 0;
 	u64 now;
 
@@ -277,7 +279,8 @@ static int ane_submit_locked(struct ane_submission *submit, struct ane_client *c
 	ane_boost_touch(client->ane);
 	now = ktime_get_ns();
 	for (u32 i = 0; i < submit->count; i++)
-		ane_submit_publish(&submit->entries[i], now);
+		ane_submit_publish(&submit->entries[i], now, &jobs);
+	ane_queue_push(client->ane, submit->queue, &jobs, submit->count);
 	return 0;
 }
 

@@ -58,12 +58,9 @@ static int ane_tm_init(struct ane_device *ane)
 	return PTR_ERR_OR_ZERO((__force void *)ane->regs);
 }
 
-/* Checks for a fault first, as every path to a read of the engine must. */
-static int ane_tm_drain(struct ane_device *ane, struct ane_tm_events *events)
+/* Like any read of the engine, this needs a look for DART faults since a job last ran. */
+static void ane_tm_drain(struct ane_device *ane, struct ane_tm_events *events)
 {
-	if (ane_darts_faulted(ane))
-		return -EFAULT;
-
 	for (int fifo = 0; fifo < TM_FIFO_COUNT; fifo++) {
 		const u32 count = min_t(u32, tm_read(ane, TM_EVENT_COUNT(fifo)), TM_DRAIN_LIMIT);
 
@@ -83,27 +80,22 @@ static int ane_tm_drain(struct ane_device *ane, struct ane_tm_events *events)
 		}
 	}
 	tm_write(ane, TM_IRQ_ACK, tm_read(ane, TM_IRQ_ACK) | TM_IRQ_ACK_EVENTS);
-	return 0;
 }
 
-static int ane_tm_discard_events(struct ane_device *ane)
+static void ane_tm_discard_events(struct ane_device *ane)
 {
 	struct ane_tm_events stale = {};
 
-	return ane_tm_drain(ane, &stale);
+	ane_tm_drain(ane, &stale);
 }
 
 static int ane_tm_clean_up(struct ane_device *ane)
 {
-	int ret;
-
 	/* If our bit has survived, the power cycle did not reach the task manager. */
 	if (tm_read(ane, TM_ENABLE) & TM_ENABLE_RUN &&
 	    !(ane->soc->partial_reset_works && tm_read(ane, TM_STATUS) & TM_STATUS_IDLE))
 		return -EIO;
-	ret = ane_tm_discard_events(ane);
-	if (ret)
-		return ret;
+	ane_tm_discard_events(ane);
 	for (int queue = 0; queue < TQ_COUNT; queue++) {
 		tm_write(ane, TQ_A_NID(queue), tm_read(ane, TQ_A_NID(queue)) & ~TQ_NID_VALID);
 		tm_write(ane, TQ_B_NID(queue), tm_read(ane, TQ_B_NID(queue)) & ~TQ_NID_VALID);
@@ -128,11 +120,10 @@ static int ane_tm_start(struct ane_device *ane, bool after_failure)
 	return 0;
 }
 
-static int ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
+static void ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 {
 	const struct ane_stream *stream = &run->code->stream;
 	const u32 size = FIELD_PREP(TM_FIRST_WORDS, stream->first_task_size / 4 - 1);
-	int ret;
 
 	/* Bases and id go to slot A, but size and address to slot B: that is what has run. */
 	tm_write(ane, TQ_ACTIVE(TM_QUEUE), 1);
@@ -142,10 +133,7 @@ static int ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 	tm_write(ane, TQ_B_ADDR(TM_QUEUE), run->slots[0]);
 	tm_write(ane, TQ_A_NID(TM_QUEUE),
 		 FIELD_PREP(TQ_NID_NETWORK, ANE_NETWORK_ID) | TQ_NID_VALID);
-
-	ret = ane_tm_discard_events(ane);
-	if (ret)
-		return ret;
+	ane_tm_discard_events(ane);
 
 	/* The buffers must reach memory before the doorbell rings. */
 	wmb();
@@ -153,7 +141,6 @@ static int ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 	tm_write(ane, TM_LAUNCH_INFO, size | FIELD_PREP(TM_TASK_COUNT, stream->task_count));
 	tm_write(ane, TM_DOORBELL,
 		 FIELD_PREP(TM_DOORBELL_QUEUE, TM_QUEUE) | ane_tm_priorities[TM_QUEUE]);
-	return 0;
 }
 
 /* The idle bit alone is not enough: it can be set while a task still waits. */
@@ -178,10 +165,10 @@ static int ane_tm_poll(struct ane_device *ane, struct ane_run *run)
 	for (;;) {
 		/* Taken first, so that a poller that was held up still looks once more. */
 		const s64 elapsed_us = ktime_us_delta(ktime_get(), start);
-		int ret = ane_tm_drain(ane, &events);
 
-		if (ret)
-			return ret;
+		if (ane_darts_faulted(ane))
+			return -EFAULT;
+		ane_tm_drain(ane, &events);
 		if (ane_tm_finished(ane, &events)) {
 			run->engine_ticks = events.ticks;
 			return 0;
@@ -194,9 +181,11 @@ static int ane_tm_poll(struct ane_device *ane, struct ane_run *run)
 
 static int ane_tm_run(struct ane_device *ane, struct ane_run *run)
 {
-	int ret = ane_tm_launch(ane, run) ?: ane_tm_poll(ane, run);
 	u32 nid;
+	int ret;
 
+	ane_tm_launch(ane, run);
+	ret = ane_tm_poll(ane, run);
 	/* A job has been seen to finish in spite of a fault, with a wrong result. */
 	if (ane_darts_faulted(ane))
 		return -EFAULT;

@@ -20,19 +20,6 @@
 #define ANE_LOG_INTERVAL	(60 * HZ)
 #define ANE_LOG_BURST		5
 
-static struct ane_job *ane_engine_next_job(struct ane_engine *engine)
-{
-	struct ane_job *job = NULL;
-
-	spin_lock(&engine->lock);
-	if (!engine->paused && !list_empty(&engine->jobs)) {
-		job = list_first_entry(&engine->jobs, struct ane_job, link);
-		list_del(&job->link);
-	}
-	spin_unlock(&engine->lock);
-	return job;
-}
-
 /* An engine that has stopped only has to be seen to be off. */
 static void ane_engine_restart(struct ane_device *ane)
 {
@@ -50,11 +37,11 @@ static void ane_engine_job_work(struct work_struct *work)
 		if (READ_ONCE(engine->wants_restart) && !engine->wedged &&
 		    !READ_ONCE(engine->paused))
 			ane_engine_restart(ane);
-		job = ane_engine_next_job(engine);
+		job = ane_sched_next_job(engine);
 		if (!job)
 			break;
-		ane_job_end(job, drm_dev_is_unplugged(&ane->drm) ? -ENODEV :
-								   ane_engine_run_job(ane, job));
+		ane_sched_end_job(job, drm_dev_is_unplugged(&ane->drm) ?
+				       -ENODEV : ane_engine_run_job(ane, job));
 		if (atomic_read(&engine->waiting_work)) {
 			queue_work(engine->wq, work);
 			return;
@@ -62,15 +49,6 @@ static void ane_engine_job_work(struct work_struct *work)
 		cond_resched();
 	}
 	ane_engine_idle(ane);
-}
-
-void ane_engine_queue(struct ane_job *job)
-{
-	struct ane_engine *engine = &job->client->ane->engine;
-
-	scoped_guard(spinlock, &engine->lock)
-		list_add_tail(&job->link, &engine->jobs);
-	queue_work(engine->wq, &engine->job_work);
 }
 
 static void ane_engine_test_work(struct work_struct *work)
@@ -162,10 +140,11 @@ void ane_engine_request_restart(struct ane_device *ane)
 {
 	struct ane_engine *engine = &ane->engine;
 
-	guard(spinlock)(&engine->lock);
+	spin_lock(&engine->lock);
 	WRITE_ONCE(engine->wants_restart, true);
 	if (!engine->paused)
 		queue_work(engine->wq, &engine->job_work);
+	spin_unlock(&engine->lock);
 }
 
 /* The running job ends, and the others keep their places. */

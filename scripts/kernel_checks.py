@@ -45,8 +45,10 @@ def checkpatch(files: list[Path]) -> str:
 
     def check(file: Path) -> str:
         stamp = cache_dir() / "checkpatch" / digest(script, file.name, file)
+        # It asks for kzalloc_obj(), which Linux 6.12 lacks.
+        exempt = ["--ignore=ALLOC_WITH_SIZEOF"]
         # checkpatch knows that user space has no BIT(), but only under include/uapi.
-        exempt = ["--ignore=BIT_MACRO"] if file.is_relative_to(CHECKOUT / "uapi") else []
+        exempt += ["--ignore=BIT_MACRO"] * file.is_relative_to(CHECKOUT / "uapi")
         try:
             if not stamp.exists():
                 run([script, "--strict", "--no-tree", "--terse", "--show-types", "--no-summary",

@@ -28,7 +28,7 @@ def under(file: Path, *directories: str) -> bool:
 
 def language(file: Path) -> str:
     if file.suffix in (".c", ".h") and under(file, "kernel", "uapi", "vm/guest/module",
-                                             "tests/vm/rig_driver"):
+                                             "tests/vm/rig_driver", "bench/baseline"):
         return "kernel"
     if file.suffix in (".c", ".h", ".cpp", ".hpp"):
         return "c++"

@@ -11,7 +11,8 @@ from vm.launcher.cache import CHECKOUT, Failure
 BUILD = CHECKOUT / "build"
 
 
-def configure(directory: Path, options: Mapping[str, str | bool]) -> None:
+def configure(directory: Path, options: Mapping[str, str | bool],
+              native_file: Path | None = None) -> None:
     """Sets up a build directory, or changes those of its options that differ."""
     command = ["meson", "setup", str(directory), str(CHECKOUT)]
     if (directory / "build.ninja").exists():
@@ -22,6 +23,8 @@ def configure(directory: Path, options: Mapping[str, str | bool]) -> None:
         if all(current.get(name) == value for name, value in options.items()):
             return
         command.append("--reconfigure")
+    elif native_file:
+        command.append(f"--native-file={native_file}")
     for name, value in options.items():
         command.append(f"-D{name}={str(value).lower() if isinstance(value, bool) else value}")
     _quietly(command)

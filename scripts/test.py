@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Runs the native tests, the sanitizer's and the virtual Mac's, and counts their cases."""
+"""Runs the native tests, the sanitizers', the fuzzer's and the virtual Mac's, and counts them."""
 
 import argparse
 import contextlib
@@ -16,13 +16,15 @@ from typing import IO
 
 from vm.launcher.cache import CHECKOUT, JOBS, Failure
 
-from . import onnx_setup
+from . import fuzz, onnx_setup
 from .project import BUILD, configure
 from .results import Tally
 
 # -Og compiles in half the time of -O1, and removes fewer of the accesses to be checked.
 SANITIZE_OPTIONS: dict[str, str | bool] = {
     "b_sanitize": "address,undefined", "b_lundef": False, "optimization": "g"}
+THREAD_OPTIONS = {**SANITIZE_OPTIONS, "b_sanitize": "thread"}
+BRIEF_FUZZING = ("-seed=1", "-runs=4000")
 GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test", "tests/runtime/runtime_test",
                "client-programs")
 KERNELS = ("base", "debug")
@@ -74,6 +76,19 @@ def test_sanitized(stage: Stage) -> None:
     stage.meson_test(BUILD / "sanitize", "--suite", "sanitize")
 
 
+def test_threads(stage: Stage) -> None:
+    configure(BUILD / "threads", {**stage.options, **THREAD_OPTIONS})
+    # GCC 12's TSan cannot start where addresses are as random as newer kernels make them.
+    stage.meson_test(BUILD / "threads", "--wrapper=setarch --addr-no-randomize", "runtime")
+
+
+def test_fuzzed(stage: Stage) -> None:
+    fuzz.build(stage.options)
+    for clean, report in fuzz.fuzz_all(fuzz.TARGETS, *BRIEF_FUZZING):
+        print(report, file=stage.output)
+        stage.tally.add_test(f"fuzz: {report.partition(':')[0]}", "OK" if clean else "FAIL", "")
+
+
 def build_kernels(stage: Stage) -> None:
     """Only a head start: test_in_vm() builds them too, and reports a failure."""
     for kernel in KERNELS:
@@ -96,7 +111,8 @@ def test_in_vm(stage: Stage) -> None:
 
 
 STAGES: dict[str, Callable[[Stage], None]] = {
-    "native": test_native, "sanitize": test_sanitized, "vm": test_in_vm}
+    "native": test_native, "sanitize": test_sanitized, "threads": test_threads,
+    "fuzz": test_fuzzed, "vm": test_in_vm}
 
 
 def run_stage(stage: Stage) -> None:
@@ -114,7 +130,7 @@ def run_stage(stage: Stage) -> None:
 
 def run_stages(names: list[str], options: dict[str, str | bool], strict: bool) -> Tally:
     """Stages that share `build` run in turn. The others run beside them, and print last."""
-    in_turn = [name for name in names if name != "sanitize"] or names
+    in_turn = [name for name in names if name not in ("sanitize", "threads")] or names
     beside = [name for name in names if name not in in_turn] + ["kernels"] * ("vm" in names)
     with contextlib.ExitStack() as stack:
         front = [Stage(name, options, strict) for name in in_turn]

@@ -7,7 +7,7 @@
 
 #include "libane/compiler/operators.hpp"
 #include "libane/isa/tiling.hpp"
-#include "libane/runtime/half_rows.hpp"
+#include "libane/runtime/rows.hpp"
 
 namespace ane::compiler {
 namespace {
@@ -196,9 +196,9 @@ isa::Convolution encode(Emitter& out, const Layer& layer) {
   for (std::int64_t output = 0; output < outputs_of(layer); ++output) {
     std::copy_n(&(*layer.weights)[output * row_size], row_size, row.begin());
     nonzero += scale_row(row, static_cast<float>(layer.tail.gains[output] * magnification));
-    runtime::narrow_row(reinterpret_cast<const std::uint8_t*>(row.data()),
-                        reinterpret_cast<std::uint8_t*>(&encoded.weights[output * row_size]),
-                        row_size);
+    runtime::narrow_rows({reinterpret_cast<const std::uint8_t*>(row.data()),
+                          reinterpret_cast<std::uint8_t*>(&encoded.weights[output * row_size]),
+                          row_size});
   }
   encoded.sparse = 2 * nonzero <= std::ssize(encoded.weights);
   const std::vector<double>& offsets = layer.tail.offsets;

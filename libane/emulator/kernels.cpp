@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-// Each target is one more compilation of this file, so x86 gets only AVX2 beside its baseline,
-// and arm64 only its baseline, NEON.
+// Each target is one more compilation of this file, so x86 gets only AVX2 and AVX-512 beside
+// its baseline, and arm64 only its baseline, NEON.
 #if defined(__x86_64__)
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
@@ -143,13 +143,13 @@ HWY_INLINE void accumulate_tile(const Accumulation& job, std::size_t first_row, 
   const std::size_t lanes = hn::Lanes(d);
   const std::uint32_t rounders = std::bit_cast<std::uint32_t>(kFloatRounder) * job.terms;
   hn::Vec<Words> sums[kRows * kVectors];
-  HWY_UNROLL(8)
+  HWY_UNROLL(16)
   for (auto& sum : sums) sum = hn::Set(Words(), kMethod == Method::kSmallProducts ? -rounders : 0);
 
   const float* weights = job.weights + first_row * job.terms;
   for (std::size_t k = 0; k < job.terms; ++k) {
     const float* inputs = job.inputs + job.offsets[k] + pixel;
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (std::size_t i = 0; i < kRows * kVectors; ++i) {
       const auto weight = hn::Set(d, weights[i / kVectors * job.terms + k]);
       const auto input = hn::LoadU(d, inputs + i % kVectors * lanes);
@@ -159,7 +159,7 @@ HWY_INLINE void accumulate_tile(const Accumulation& job, std::size_t first_row, 
 
   HWY_ALIGN std::int32_t totals[kRows * kVectors * 16];
   const hn::RebindToSigned<Floats> di;
-  HWY_UNROLL(8)
+  HWY_UNROLL(16)
   for (std::size_t i = 0; i < kRows * kVectors; ++i) {
     hn::Store(hn::BitCast(di, sums[i]), di, totals + i * lanes);
   }
@@ -177,7 +177,8 @@ HWY_INLINE void accumulate_tile(const Accumulation& job, std::size_t first_row, 
 
 template <Method kMethod>
 void accumulate_unchecked(const Accumulation& job) {
-  constexpr std::size_t kRows = 4;
+  // With 32 registers, twice the rows can share each load of the inputs.
+  constexpr std::size_t kRows = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 8 : 4;
   const std::size_t lanes = hn::Lanes(Floats());
   const std::size_t blocked = job.rows / kRows * kRows;
   for (std::size_t pixel = 0; blocked != 0 && pixel < job.pixels; pixel += 2 * lanes) {

@@ -4,11 +4,10 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "libane/isa/error.hpp"
-#include "libane/runtime/half_rows.hpp"
+#include "libane/runtime/rows.hpp"
 #include "libane/runtime/text.hpp"
 
 namespace ane::runtime {
@@ -16,28 +15,43 @@ namespace {
 
 using format::ElementType;
 
-// Calls `visit(strided offset, dense index, count)` for each run of adjacent elements. Axes with
-// no padding between them make one run.
+// Rows of adjacent elements, evenly spaced in the engine's layout.
+struct Block {
+  std::uint64_t offset;  // in the engine's layout
+  std::uint64_t index;   // in the dense tensor
+  std::uint64_t length, rows, stride;
+};
+
+// Axes with no padding between them make one row, and those that space it evenly one block.
 template <typename Visitor>
-void for_each_run(const format::Port& port, Visitor visit) {
+void for_each_block(const format::Port& port, Visitor visit) {
   std::array<std::uint64_t, 4> extent = {port.shape.n, port.shape.c, port.shape.h, port.shape.w};
   const std::array stride = {port.strides.n, port.strides.c, port.strides.h, port.strides.w};
-  const unsigned element = format::element_size(port.element_type);
-  std::uint64_t run = 1;
-  for (unsigned axis = 4; axis-- > 0 && (extent[axis] == 1 || stride[axis] == run * element);) {
-    run *= std::exchange(extent[axis], 1);
-  }
-  std::uint64_t index = 0;
+  unsigned axes = 4;
+  const auto merge_axes = [&](std::uint64_t step) {
+    std::uint64_t count = 1;
+    for (; axes > 0 && (extent[axes - 1] == 1 || stride[axes - 1] == count * step); --axes) {
+      count *= std::exchange(extent[axes - 1], 1);
+    }
+    return count;
+  };
+  Block block{};
+  block.length = merge_axes(format::element_size(port.element_type));
+  block.stride = axes > 0 ? stride[axes - 1] : 0;
+  block.rows = merge_axes(block.stride);
   for (std::uint64_t n = 0; n < extent[0]; ++n) {
     for (std::uint64_t c = 0; c < extent[1]; ++c) {
-      for (std::uint64_t h = 0; h < extent[2]; ++h) {
-        const std::uint64_t row = n * stride[0] + c * stride[1] + h * stride[2];
-        for (std::uint64_t w = 0; w < extent[3]; ++w, index += run) {
-          visit(row + w * stride[3], index, run);
-        }
+      for (std::uint64_t h = 0; h < extent[2]; ++h, block.index += block.length * block.rows) {
+        block.offset = n * stride[0] + c * stride[1] + h * stride[2];
+        visit(block);
       }
     }
   }
+}
+
+void copy_elements(Rows rows, unsigned element_size) {
+  rows.length *= element_size;
+  copy_rows(rows);
 }
 
 }  // namespace
@@ -76,33 +90,29 @@ void check_dense(const format::Port& port, ElementType type, std::size_t size) {
 }
 
 void pack(const format::Port& port, ElementType type, const void* dense, void* strided) {
-  const auto* from = static_cast<const std::uint8_t*>(dense);
-  auto* to = static_cast<std::uint8_t*>(strided);
   const unsigned element = format::element_size(type);
-  if (type == port.element_type) {
-    for_each_run(port, [=](std::uint64_t offset, std::uint64_t index, std::uint64_t count) {
-      std::memcpy(to + offset, from + index * element, count * element);
-    });
-  } else {
-    for_each_run(port, [=](std::uint64_t offset, std::uint64_t index, std::uint64_t count) {
-      narrow_row(from + index * element, to + offset, count);
-    });
-  }
+  for_each_block(port, [&](const Block& block) {
+    const Rows rows{static_cast<const std::uint8_t*>(dense) + block.index * element,
+                    static_cast<std::uint8_t*>(strided) + block.offset,
+                    block.length,
+                    block.rows,
+                    block.length * element,
+                    block.stride};
+    type == port.element_type ? copy_elements(rows, element) : narrow_rows(rows);
+  });
 }
 
 void unpack(const format::Port& port, ElementType type, const void* strided, void* dense) {
-  const auto* from = static_cast<const std::uint8_t*>(strided);
-  auto* to = static_cast<std::uint8_t*>(dense);
   const unsigned element = format::element_size(type);
-  if (type == port.element_type) {
-    for_each_run(port, [=](std::uint64_t offset, std::uint64_t index, std::uint64_t count) {
-      std::memcpy(to + index * element, from + offset, count * element);
-    });
-  } else {
-    for_each_run(port, [=](std::uint64_t offset, std::uint64_t index, std::uint64_t count) {
-      widen_row(from + offset, to + index * element, count);
-    });
-  }
+  for_each_block(port, [&](const Block& block) {
+    const Rows rows{static_cast<const std::uint8_t*>(strided) + block.offset,
+                    static_cast<std::uint8_t*>(dense) + block.index * element,
+                    block.length,
+                    block.rows,
+                    block.stride,
+                    block.length * element};
+    type == port.element_type ? copy_elements(rows, element) : widen_rows(rows);
+  });
 }
 
 }  // namespace ane::runtime

@@ -9,9 +9,11 @@ cli_env = test_env + {
   'ANE_TOOL': ane_tool.full_path(),
   'ANE_SAMPLES': cli_samples,
   'ANE_DEVICE': 'emulator',
+  'ANE_HAS_ONNX': protobuf_dep.found() ? '1' : '',
 }
 foreach name, suites : {'run': ['sanitize'], 'info': ['sanitize'], 'listing': ['sanitize'],
-                        'analysis': ['sanitize'], 'manual': [], 'bench': [], 'top': [], 'corpus': []}
+                        'analysis': ['sanitize'], 'manual': [], 'bench': [], 'top': [], 'corpus': [],
+                        'limits': []}
   test('cli-' + name, cli_python, args: ['-B', files(name + '_test.py')], env: cli_env,
        depends: [ane_tool, sample_programs], suite: suites, timeout: 600)
 endforeach

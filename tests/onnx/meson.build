@@ -28,6 +28,3 @@ foreach name, suites : onnx_tests
          depends: suites == [] ? [ane_tool, provider, libane] : ane_tool)
   endif
 endforeach
-
-benchmark('onnx-compile', onnx_python, args: ['-B', files('run_test.py'), 'compile_bench'],
-          env: onnx_env, depends: ane_tool, timeout: 600)

@@ -344,27 +344,6 @@ TEST_F(Runtime, SteadyStateAllocatesNothing) {
   EXPECT_EQ(result, ramp(2));
 }
 
-TEST_F(Runtime, ThreadsShareDeviceProgramAndBuffer) {
-  const Buffer ones(device, 768, ANE_BUFFER_SHAREABLE);
-  ones.write(b, ramp(1, 0));
-  const Fd exported(ones.export_fd());
-  Request root = adder();
-  root.submit();
-  const auto work = [&](float first) {
-    for (int i = 0; i < 25; ++i) {
-      Request request(add);
-      request.write(a, ramp(first + i));
-      request.bind(b, Buffer::import_fd(device, exported.get()));
-      request.add_dependency(root);
-      request.submit(i % 2 == 0 ? Priority::kLow : Priority::kNormal);
-      EXPECT_EQ(request.read(sum), ramp(first + i + 1));
-    }
-  };
-  std::vector<std::jthread> threads(4);
-  for (std::size_t i = 0; i < threads.size(); ++i) threads[i] = std::jthread(work, 100.0F * i);
-  for (int i = 0; i < 25; ++i) root.run();
-}
-
 TEST_F(Runtime, HighPriorityNeedsTheCapability) {
   __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
   __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};

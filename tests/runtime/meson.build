@@ -7,6 +7,7 @@ runtime_programs_dep = declare_dependency(
 
 # One binary for every device. tests/cli runs it in the virtual Mac too.
 runtime_test = executable('runtime_test', 'fixture.cpp', 'jobs_test.cpp', 'objects_test.cpp',
+                          'threads_test.cpp',
                           dependencies: [libane_dep, runtime_programs_dep],
                           override_options: test_options)
 internals_test = executable('internals_test', 'internals_test.cpp',

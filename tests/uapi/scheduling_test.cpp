@@ -55,6 +55,36 @@ TEST_F(Scheduling, ALongQueueDoesNotStarveAShortOne) {
   EXPECT_LT(modest.start_of(3), greedy.middle_start());
 }
 
+TEST_F(Scheduling, AQueueThatHadTheEngineToItselfMakesRoom) {
+  const Session newcomer;
+  const auto duration = model::job_duration_ms(100);
+  const std::uint64_t first = client.submit(std::vector(30, job()));
+  ASSERT_TRUE(model::wait_until_busy());
+  const drm_ane_job_result late = newcomer.client.wait(newcomer.client.submit({newcomer.job()}));
+  model::command("duration 40");
+  unsigned overtook = 0;
+  for (std::uint64_t id = first; id < first + 30; ++id) {
+    const std::uint64_t start = client.wait(id).start_ns;
+    overtook += start > late.submit_ns && start < late.start_ns ? 1 : 0;
+  }
+  EXPECT_LE(overtook, 2U);
+}
+
+// Or the fence that a buffer keeps would say that the running job has left it.
+TEST_F(Scheduling, ACancelledJobEndsAfterTheOneThatRuns) {
+  const auto duration = model::job_duration_ms(500);
+  const std::uint32_t first = client.syncobj(), last = client.syncobj();
+  client.submit({job().signals(first), job(), job(), job(), job().signals(last)});
+  const Fd running = client.sync_file(first), cancelled = client.sync_file(last);
+  ASSERT_TRUE(model::wait_until_busy());
+  // Each mapping holds the file open.
+  input = output = {};
+  client.close();
+  ASSERT_TRUE(cancelled.readable(30'000));
+  EXPECT_EQ(fence_status(running), 1);
+  EXPECT_EQ(fence_status(cancelled), -ECANCELED);
+}
+
 TEST_F(Scheduling, OnePriorityRunsInOrder) {
   const Gate gate;
   const std::uint64_t first = client.submit({job().after(gate.in(client))});

@@ -365,22 +365,6 @@ TEST(Validator, RefusesDenseWeightsThatAreOneLineShort) {
   EXPECT_EQ(validate(tasks).rule(), DRM_ANE_RULE_WEIGHTS);
 }
 
-// Reads as zeros, and notes how far each slot was touched.
-struct Tracer final : emulator::Memory {
-  void read(unsigned slot, std::uint64_t offset, std::span<std::uint8_t> bytes) override {
-    std::memset(bytes.data(), 0, bytes.size());
-    note(slots[slot], DRM_ANE_SLOT_READ, offset + bytes.size());
-  }
-  void write(unsigned slot, std::uint64_t offset, std::span<const std::uint8_t> bytes) override {
-    note(slots[slot], DRM_ANE_SLOT_WRITE, offset + bytes.size());
-  }
-  static void note(drm_ane_slot& slot, std::uint32_t flag, __u64 end) {
-    slot.flags |= flag;
-    slot.extent = std::max(slot.extent, end);
-  }
-  drm_ane_slot slots[DRM_ANE_MAX_SLOTS] = {};
-};
-
 TEST(Validator, TheEngineStaysWithinWhateverItSizes) {
   std::mt19937 random(1);
   emulator::Engine engine({.threads = 1, .max_elements = 1 << 14, .max_operations = 1 << 18});

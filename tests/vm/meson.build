@@ -11,8 +11,8 @@ endif
 # The driver's tests that load and bind it, or put the machine to sleep.
 executable(
   'driver_test',
-  files('endurance_test.cpp', 'firmware_test.cpp', 'lifetime_test.cpp', 'module.cpp',
-        'power_test.cpp'),
+  files('endurance_test.cpp', 'firmware_test.cpp', 'ioctl_fuzz_test.cpp', 'lifetime_test.cpp',
+        'module.cpp', 'power_test.cpp'),
   dependencies: uapi_support_dep, override_options: test_options, build_by_default: false,
 )
 
@@ -22,19 +22,20 @@ if not meson.is_cross_build() and not get_option('vm').disabled()
   m1_uapi = '-Abi2.*:FirmwareRecovery.*'
   # These only count to a limit, which takes the debug kernel minutes.
   counting = ':*.TooManyPrograms:*.OldResults*:*.QueuedJobsAreBounded*:*.AFullBatch*'
+  debug_only = ':AllocationFailure.*:IoctlFuzz.*'
   foreach name, boot : {
     'uapi-t8103': ['tests/uapi/uapi_test', m1_uapi, []],
     'uapi-t6001-debug': ['tests/uapi/uapi_test', m1_uapi + counting, debug_t6001],
     'uapi-t8112': ['tests/uapi/uapi_test', '*', ['--soc', 't8112']],
     'uapi-t6020': ['tests/uapi/uapi_test', 'Query.Describes*:Submit.Writes*', ['--soc', 't6020']],
     'uapi-t6021': ['tests/uapi/uapi_test', '*', ['--soc', 't6021']],
-    'driver-t8103': ['tests/vm/driver_test', '-Clock.*:AllocationFailure.*:Firmware.*',
-                     ['--no-tools']],
+    'driver-t8103': ['tests/vm/driver_test', '-Clock.*:Firmware.*' + debug_only, ['--no-tools']],
     'driver-t6001-debug': ['tests/vm/driver_test', '-NoClock.*:Cycles.*:Firmware.*',
                            debug_t6001 + ['--no-tools']],
-    'driver-t8112': ['tests/vm/driver_test', '-Clock.*:AllocationFailure.*:Cycles.*',
+    'driver-t8112': ['tests/vm/driver_test', '-Clock.*:Cycles.*' + debug_only,
                      ['--soc', 't8112', '--no-tools']],
-    'driver-t6021-debug': ['tests/vm/driver_test', 'Soak.*:Unbind.*:*WillNotGoOff*:*SystemSleep*',
+    'driver-t6021-debug': ['tests/vm/driver_test',
+                           'Soak.*:IoctlFuzz.*:Unbind.*:*WillNotGoOff*:*SystemSleep*',
                            ['--soc', 't6021', '--kernel', 'debug', '--no-tools']],
   }
     test(name, find_program('../../vm/run'), suite: 'vm', timeout: 1800,
