@@ -8,6 +8,7 @@
 #include "kernel/ane_validate.h"
 #include "kernel/ane_validate_regs.h"
 #include "tests/support/corpus.hpp"
+#include "tests/support/tracer.hpp"
 
 namespace ane::test {
 namespace {
