@@ -2,8 +2,10 @@
 // Runs in the virtual Mac, with --icount, and prints what jobs cost as "name value" lines.
 #include <drm.h>
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <array>
+#include <sstream>
 #include <string_view>
 
 #include "bench/baseline/bare_drm.h"
@@ -54,7 +56,11 @@ void report(std::string_view name, double value) { fmt::print("{} {}\n", name, v
 void measure(const Workload& work) {
   model::command("duration 0");
   report("batch_instructions", Cost(work.batch)["instructions"] / kDepth);
+  // With one CPU, a worker of higher priority would end each job before the next is queued.
+  check(setpriority(PRIO_PROCESS, 0, -20) == 0 ? 0 : errno, "setpriority");
   report("burst_instructions", Cost(work.burst)["instructions"] / kDepth);
+  setpriority(PRIO_PROCESS, 0, 0);
+  report("preempted_instructions", Cost(work.burst)["instructions"] / kDepth);
   report("register_accesses", Cost(work.batch)["register_accesses"] / kDepth);
 
   model::command("duration 40");
@@ -170,10 +176,19 @@ double idle_when_queued(const Session& session, unsigned count) {
   return cost["now_ns"] - cost["busy_ns"];
 }
 
+// MemFree leaves out the pages that the CPU keeps at hand.
+std::int64_t free_bytes() {
+  std::int64_t bytes = value_of(read_file("/proc/meminfo"), "MemFree");
+  std::istringstream zones(read_file("/proc/zoneinfo"));
+  for (std::string word; zones >> word;) {
+    if (word == "count:" && zones >> word) bytes += std::stoll(word) * std::int64_t{kPage};
+  }
+  return bytes;
+}
+
 // Opens that many clients, runs a job in each, and closes them.
 void measure_clients(unsigned count) {
   std::int64_t used = 0;
-  const auto free_bytes = [] { return value_of(read_file("/proc/meminfo"), "MemFree"); };
   const Cost cost(
       [&] {
         idle_resources();

@@ -63,6 +63,8 @@ struct ane_engine_ops {
 	int (*run)(struct ane_device *ane, struct ane_run *run);
 	/** @snapshot: Records the registers that are safe to read after a failure. */
 	void (*snapshot)(struct ane_device *ane);
+	/** @launches_at_once: @run waits for nothing until it calls ane_engine_end_previous(). */
+	bool launches_at_once;
 };
 
 extern const struct ane_engine_ops ane_tm_ops, ane_fw_ops;
@@ -71,6 +73,7 @@ struct ane_engine {
 	/* Ordered, so that its work items have the hardware to themselves. */
 	struct workqueue_struct *wq;
 	struct work_struct job_work, test_work;
+	struct delayed_work idle_work;
 	struct completion tested;
 	struct notifier_block sleep_notifier;
 	struct mutex prepare_lock; /* serialises ops->prepare */
@@ -88,6 +91,8 @@ struct ane_engine {
 	bool pins_module;
 	/* The failed job whose buffers a firmware that kept its power may still use. */
 	struct ane_job *pinned_job;
+	/* A job that has succeeded, and is ended once the next one is under way. */
+	struct ane_job *previous;
 	struct ratelimit_state log_limit;
 
 	/* Why the engine takes no jobs, or NULL. */
@@ -115,6 +120,7 @@ void ane_engine_request_restart(struct ane_device *ane);
 int ane_engine_suspend(struct ane_device *ane);
 void ane_engine_resume(struct ane_device *ane);
 void ane_engine_shutdown(struct ane_device *ane);
+void ane_engine_end_previous(struct ane_engine *engine);
 
 /* ane_engine.c */
 void ane_engine_stop(struct ane_device *ane);

@@ -30,6 +30,8 @@ struct ane_job {
 	/* In the client's unfinished jobs. */
 	struct list_head client_link;
 	bool dispatched;
+	/* It went to the worker without drm_sched. */
+	bool solo;
 	bool has_dump;
 
 	struct work_struct unpin;

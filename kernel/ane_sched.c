@@ -101,7 +101,8 @@ static struct ane_job *ane_sched_take_solo(struct ane_engine *engine)
 	if (list_empty(&queue->backlog))
 		engine->solo = NULL;
 	job->dispatched = true;
-	queue->solo_job = job;
+	job->solo = true;
+	queue->solo_jobs++;
 	return job;
 }
 
@@ -193,7 +194,7 @@ static void ane_sched_free_job(struct drm_sched_job *base)
 
 	/*
 	 * A job is still the head only if its queue has closed. All before it have ended,
-	 * except for a solo job, of which drm_sched knows nothing. Fences signal in order,
+	 * except for solo jobs, of which drm_sched knows nothing. Fences signal in order,
 	 * so the rest is then left to ane_sched_end_job().
 	 */
 	spin_lock(&engine->lock);
@@ -201,7 +202,7 @@ static void ane_sched_free_job(struct drm_sched_job *base)
 		queue->head = NULL;
 		engine->rivals -= !job->dispatched;
 		list_add(&job->link, &queue->backlog);
-		if (!queue->solo_job)
+		if (!queue->solo_jobs)
 			list_splice_init(&queue->backlog, &done);
 	} else {
 		list_add(&job->link, &done);
@@ -214,16 +215,14 @@ void ane_sched_end_job(struct ane_job *job, int status)
 {
 	struct ane_engine *engine = &job->client->ane->engine;
 	struct ane_queue *queue = job->queue;
-	/* Only the worker changes this. */
-	const bool solo = queue->solo_job == job;
+	const bool solo = job->solo;
 	LIST_HEAD(done);
 
 	ane_job_end(job, status);
 	if (!solo)
 		return;
 	spin_lock(&engine->lock);
-	queue->solo_job = NULL;
-	if (queue->closed && !queue->head)
+	if (!--queue->solo_jobs && queue->closed && !queue->head)
 		list_splice_init(&queue->backlog, &done);
 	spin_unlock(&engine->lock);
 	list_add(&job->link, &done);

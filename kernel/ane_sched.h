@@ -21,8 +21,8 @@ struct ane_queue {
 	/* The engine's lock guards the rest, and pushes to the entity. */
 	/* The job in the entity, which the backlog waits behind, or NULL. */
 	struct ane_job *head;
-	/* The job that the worker runs without drm_sched, or NULL. */
-	struct ane_job *solo_job;
+	/* Jobs that the worker has taken without drm_sched, and not yet ended. */
+	unsigned int solo_jobs;
 	struct list_head backlog;
 	/* Once closed, the status of the jobs that will not run. */
 	int closed;

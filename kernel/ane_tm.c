@@ -124,11 +124,12 @@ static void ane_tm_launch(struct ane_device *ane, const struct ane_run *run)
 {
 	const struct ane_stream *stream = &run->code->stream;
 	const u32 size = FIELD_PREP(TM_FIRST_WORDS, stream->first_task_size / 4 - 1);
+	void __iomem *regs = ane->regs;
 
 	/* Bases and id go to slot A, but size and address to slot B: that is what has run. */
 	tm_write(ane, TQ_ACTIVE(TM_QUEUE), 1);
 	for (int slot = 0; slot < ANE_H13_SLOTS; slot++)
-		tm_write(ane, TQ_A_BAR(TM_QUEUE, slot), run->slots[slot]);
+		writel(run->slots[slot], regs + TQ_A_BAR(TM_QUEUE, slot));
 	tm_write(ane, TQ_B_SIZE(TM_QUEUE), size);
 	tm_write(ane, TQ_B_ADDR(TM_QUEUE), run->slots[0]);
 	tm_write(ane, TQ_A_NID(TM_QUEUE),
@@ -185,6 +186,7 @@ static int ane_tm_run(struct ane_device *ane, struct ane_run *run)
 	int ret;
 
 	ane_tm_launch(ane, run);
+	ane_engine_end_previous(&ane->engine);
 	ret = ane_tm_poll(ane, run);
 	/* A job has been seen to finish in spite of a fault, with a wrong result. */
 	if (ane_darts_faulted(ane))
@@ -230,4 +232,5 @@ const struct ane_engine_ops ane_tm_ops = {
 	.start = ane_tm_start,
 	.run = ane_tm_run,
 	.snapshot = ane_tm_snapshot,
+	.launches_at_once = true,
 };

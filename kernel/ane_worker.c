@@ -19,12 +19,40 @@
 /* Any user can hang the engine, so this is far stricter than the default. */
 #define ANE_LOG_INTERVAL	(60 * HZ)
 #define ANE_LOG_BURST		5
+/* Unmasking the DARTs and telling runtime PM is put off, as the next job is often near. */
+#define ANE_LINGER_MS		10
 
 /* An engine that has stopped only has to be seen to be off. */
 static void ane_engine_restart(struct ane_device *ane)
 {
 	if (READ_ONCE(ane->engine.started) || !ane_engine_power_off(ane))
 		ane_engine_recover(ane, false);
+}
+
+/* For the worker. Ending a job takes as long as starting one, so the two overlap. */
+void ane_engine_end_previous(struct ane_engine *engine)
+{
+	struct ane_job *job = engine->previous;
+
+	engine->previous = NULL;
+	if (job)
+		ane_sched_end_job(job, 0);
+}
+
+static void ane_engine_take_turn(struct ane_device *ane, struct ane_job *job)
+{
+	struct ane_engine *engine = &ane->engine;
+	int status;
+
+	/* Nobody waits for another client's address space to be attached. */
+	if (engine->previous && engine->previous->client != job->client)
+		ane_engine_end_previous(engine);
+	status = drm_dev_is_unplugged(&ane->drm) ? -ENODEV : ane_engine_run_job(ane, job);
+	ane_engine_end_previous(engine);
+	if (!status && ane->soc->ops->launches_at_once && !need_resched())
+		engine->previous = job;
+	else
+		ane_sched_end_job(job, status);
 }
 
 static void ane_engine_job_work(struct work_struct *work)
@@ -40,15 +68,23 @@ static void ane_engine_job_work(struct work_struct *work)
 		job = ane_sched_next_job(engine);
 		if (!job)
 			break;
-		ane_sched_end_job(job, drm_dev_is_unplugged(&ane->drm) ?
-				       -ENODEV : ane_engine_run_job(ane, job));
+		ane_engine_take_turn(ane, job);
 		if (atomic_read(&engine->waiting_work)) {
 			queue_work(engine->wq, work);
-			return;
+			break;
 		}
 		cond_resched();
 	}
-	ane_engine_idle(ane);
+	ane_engine_end_previous(engine);
+	if (READ_ONCE(engine->paused))
+		ane_engine_idle(ane);
+	else
+		queue_delayed_work(engine->wq, &engine->idle_work, msecs_to_jiffies(ANE_LINGER_MS));
+}
+
+static void ane_engine_idle_work(struct work_struct *work)
+{
+	ane_engine_idle(container_of(work, struct ane_device, engine.idle_work.work));
 }
 
 static void ane_engine_test_work(struct work_struct *work)
@@ -152,10 +188,12 @@ static void ane_engine_pause(struct ane_engine *engine, bool paused)
 {
 	scoped_guard(spinlock, &engine->lock)
 		WRITE_ONCE(engine->paused, paused);
-	if (paused)
+	if (paused) {
 		flush_workqueue(engine->wq);
-	else
+		flush_delayed_work(&engine->idle_work);
+	} else {
 		queue_work(engine->wq, &engine->job_work);
+	}
 }
 
 /*
@@ -238,6 +276,7 @@ int ane_engine_init(struct ane_device *ane)
 	INIT_LIST_HEAD(&engine->jobs);
 	INIT_WORK(&engine->job_work, ane_engine_job_work);
 	INIT_WORK(&engine->test_work, ane_engine_test_work);
+	INIT_DELAYED_WORK(&engine->idle_work, ane_engine_idle_work);
 	init_completion(&engine->tested);
 	ratelimit_state_init(&engine->log_limit, ANE_LOG_INTERVAL, ANE_LOG_BURST);
 	ratelimit_set_flags(&engine->log_limit, RATELIMIT_MSG_ON_RELEASE);

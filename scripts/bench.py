@@ -44,6 +44,8 @@ class Figure:
 
     def __str__(self) -> str:
         target = f"<= {self.at_most}" if self.at_most else f">= {self.at_least}"
+        if not self.at_most and not self.at_least:
+            target = ""
         return f"{self.ratio:7.3f}  {target:8} {'' if self.met() else 'MISSED':6} {self.name}"
 
 
@@ -88,6 +90,7 @@ def driver() -> Iterator[Figure]:
     for name, key, limit in (
             ("16 jobs in one call / bare drm_sched: instructions", "batch_instructions", 1.25),
             ("16 jobs in 16 calls / bare drm_sched: instructions", "burst_instructions", 1.25),
+            ("The same, when each job ends before the next call", "preempted_instructions", None),
             ("One 40 us job / blocking driver: time to the result", "latency_ns", 1.3),
             ("Queued 40 us jobs / blocking driver: engine idle time", "idle_ns", 0.5),
             ("One job / blocking driver: register accesses", "register_accesses", 1.0)):

@@ -104,11 +104,4 @@ void ProgressBar::show(std::uint64_t done) {
 
 Json::Value json_text(std::string_view text) { return runtime::valid_utf8(text); }
 
-std::string size_text(std::uint64_t bytes) {
-  if (bytes < 10 << 10) return runtime::count_of(bytes, "byte");
-  const bool large = bytes >= 1 << 20;
-  return fmt::format("{:.1f} {}", static_cast<double>(bytes) / (large ? 1 << 20 : 1 << 10),
-                     large ? "MiB" : "KiB");
-}
-
 }  // namespace ane::tools

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "libane/runtime/text.hpp"
+
 // Everything that the tool prints goes through here.
 namespace ane::tools {
 
@@ -43,7 +45,6 @@ class ProgressBar {
 
 // Any bytes, as a JSON string.
 Json::Value json_text(std::string_view text);
-// "640 bytes", "1.5 MiB"
-std::string size_text(std::uint64_t bytes);
+using runtime::size_text;
 
 }  // namespace ane::tools

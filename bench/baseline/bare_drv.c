@@ -29,7 +29,7 @@ struct bare_device {
 
 struct bare_buffer {
 	struct drm_gem_shmem_object shmem;
-	u32 address;
+	u32 address, mapped;
 };
 
 struct bare_job {
@@ -43,12 +43,31 @@ struct bare_job {
 #define to_buffer(object)	container_of(object, struct bare_buffer, shmem.base)
 #define to_job(job)		container_of(job, struct bare_job, base)
 
+static void bare_buffer_free(struct drm_gem_object *object)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(object->dev->dev);
+	struct bare_buffer *buffer = to_buffer(object);
+
+	for (size_t offset = 0; offset < buffer->mapped; offset += PAGE_SIZE)
+		iommu_unmap(domain, buffer->address + offset, PAGE_SIZE);
+	if (buffer->shmem.pages)
+		drm_gem_shmem_unpin(&buffer->shmem);
+	drm_gem_shmem_free(&buffer->shmem);
+}
+
+static const struct drm_gem_object_funcs bare_buffer_funcs = {
+	.free = bare_buffer_free,
+	.mmap = drm_gem_shmem_object_mmap,
+	.vm_ops = &drm_gem_shmem_vm_ops,
+};
+
 static struct drm_gem_object *bare_buffer_alloc(struct drm_device *drm, size_t size)
 {
 	struct bare_buffer *buffer = kzalloc(sizeof(*buffer), GFP_KERNEL);
 
 	if (!buffer)
 		return ERR_PTR(-ENOMEM);
+	buffer->shmem.base.funcs = &bare_buffer_funcs;
 	buffer->shmem.map_wc = true;
 	return &buffer->shmem.base;
 }
@@ -58,21 +77,24 @@ static int bare_bo_init(struct drm_device *drm, void *data, struct drm_file *fil
 	struct iommu_domain *domain = iommu_get_domain_for_dev(drm->dev);
 	struct drm_ane_bo_init *args = data;
 	struct drm_gem_shmem_object *shmem = drm_gem_shmem_create(drm, args->size);
-	u32 address;
+	struct bare_buffer *buffer;
 	int ret;
 
 	if (IS_ERR(shmem))
 		return PTR_ERR(shmem);
+	buffer = to_buffer(&shmem->base);
 	scoped_guard(mutex, &to_bare(drm)->lock) {
-		address = to_bare(drm)->next_address;
+		buffer->address = to_bare(drm)->next_address;
 		to_bare(drm)->next_address += shmem->base.size + PAGE_SIZE;
 	}
-	to_buffer(&shmem->base)->address = address;
 	ret = drm_gem_shmem_pin(shmem);
-	for (size_t page = 0; !ret && page < shmem->base.size >> PAGE_SHIFT; page++)
-		ret = iommu_map(domain, address + page * PAGE_SIZE,
-				page_to_phys(shmem->pages[page]), PAGE_SIZE,
+	while (!ret && buffer->mapped < shmem->base.size) {
+		ret = iommu_map(domain, buffer->address + buffer->mapped,
+				page_to_phys(shmem->pages[buffer->mapped >> PAGE_SHIFT]), PAGE_SIZE,
 				IOMMU_READ | IOMMU_WRITE, GFP_KERNEL);
+		if (!ret)
+			buffer->mapped += PAGE_SIZE;
+	}
 	ret = ret ?: drm_gem_handle_create(file, &shmem->base, &args->handle);
 	args->offset = drm_vma_node_offset_addr(&shmem->base.vma_node);
 	drm_gem_object_put(&shmem->base);
@@ -81,16 +103,8 @@ static int bare_bo_init(struct drm_device *drm, void *data, struct drm_file *fil
 
 static int bare_bo_free(struct drm_device *drm, void *data, struct drm_file *file)
 {
-	struct iommu_domain *domain = iommu_get_domain_for_dev(drm->dev);
 	const struct drm_ane_bo_free *args = data;
-	struct drm_gem_object *object = drm_gem_object_lookup(file, args->handle);
 
-	if (!object)
-		return -ENOENT;
-	for (size_t offset = 0; offset < object->size; offset += PAGE_SIZE)
-		iommu_unmap(domain, to_buffer(object)->address + offset, PAGE_SIZE);
-	drm_gem_shmem_unpin(&to_buffer(object)->shmem);
-	drm_gem_object_put(object);
 	return drm_gem_handle_delete(file, args->handle);
 }
 
@@ -168,7 +182,7 @@ static int bare_push(struct bare_device *bare, struct drm_file *file,
 	job = kzalloc(sizeof(*job), GFP_KERNEL);
 	if (!job)
 		return -ENOMEM;
-	ret = drm_sched_job_init(&job->base, &bare->entity, 1, bare);
+	ret = drm_sched_job_init(&job->base, &bare->entity, 1, bare, 0);
 	if (ret) {
 		kfree(job);
 		return ret;
@@ -220,6 +234,14 @@ static int bare_probe(struct platform_device *pdev)
 {
 	struct bare_device *bare = devm_drm_dev_alloc(&pdev->dev, &bare_drm_driver,
 						      struct bare_device, drm);
+	const struct drm_sched_init_args args = {
+		.ops = &bare_sched_ops,
+		.num_rqs = DRM_SCHED_PRIORITY_COUNT,
+		.credit_limit = 1,
+		.timeout = MAX_SCHEDULE_TIMEOUT,
+		.name = "bare",
+		.dev = &pdev->dev,
+	};
 	struct drm_gpu_scheduler *sched;
 
 	if (IS_ERR(bare))
@@ -228,8 +250,7 @@ static int bare_probe(struct platform_device *pdev)
 	bare->next_address = PAGE_SIZE;
 	sched = &bare->sched;
 	return bare_engine_init(&bare->engine, pdev) ?:
-	       drm_sched_init(sched, &bare_sched_ops, NULL, DRM_SCHED_PRIORITY_COUNT, 1, 0,
-			      MAX_SCHEDULE_TIMEOUT, NULL, NULL, "bare", &pdev->dev) ?:
+	       drm_sched_init(sched, &args) ?:
 	       drm_sched_entity_init(&bare->entity, DRM_SCHED_PRIORITY_NORMAL, &sched, 1, NULL) ?:
 	       drm_dev_register(&bare->drm, 0);
 }

@@ -20,13 +20,19 @@ constexpr int kWriterWaitMs = 2000;
 
 }  // namespace
 
-FileBytes::FileBytes(const std::string& path) {
+FileBytes::FileBytes(const std::string& path, std::uint64_t limit) {
   UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   struct stat status = {};
   if (!file || fstat(file.get(), &status) != 0) {
     throw system_error(errno, "cannot read " + quote(path));
   }
+  const auto check_size = [&](std::uint64_t size) {
+    if (size <= limit) return;
+    throw Error(ErrorCode::kLimit,
+                quote(path) + " is larger than the limit of " + size_text(limit));
+  };
   if (S_ISREG(status.st_mode) && status.st_size >= kMapFrom) {
+    check_size(status.st_size);
     auto mapping = std::make_shared<Mapping>(Mapping::shared(file.get(), 0, status.st_size, false));
     const std::span<const std::uint8_t> view = mapping->bytes();
     bytes_ = {std::move(mapping), view};
@@ -38,6 +44,7 @@ FileBytes::FileBytes(const std::string& path) {
     poll(&event, 1, kWriterWaitMs);
   }
   bytes_ = format::SharedBytes::from_file(path);
+  check_size(bytes_.size());
 }
 
 void FileBytes::copy(std::span<const std::uint8_t> part, std::uint8_t* to) const {

@@ -13,7 +13,7 @@ namespace ane::runtime {
 class FileBytes {
  public:
   FileBytes() = default;
-  explicit FileBytes(const std::string& path);
+  explicit FileBytes(const std::string& path, std::uint64_t limit = UINT64_MAX);
 
   const format::SharedBytes& bytes() const { return bytes_; }
   // `part` need not come from this file.

@@ -73,4 +73,11 @@ std::string count_of(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string size_text(std::uint64_t bytes) {
+  if (bytes < 10 << 10) return count_of(bytes, "byte");
+  const bool large = bytes >= 1 << 20;
+  return fmt::format("{:.1f} {}", static_cast<double>(bytes) / (large ? 1 << 20 : 1 << 10),
+                     large ? "MiB" : "KiB");
+}
+
 }  // namespace ane::runtime

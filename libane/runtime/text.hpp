@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -15,5 +16,7 @@ std::string quote(std::string_view name);
 std::string valid_utf8(std::string_view text);
 // "1 input", "2 inputs".
 std::string count_of(std::size_t count, std::string_view noun);
+// "640 bytes", "1.5 MiB"
+std::string size_text(std::uint64_t bytes);
 
 }  // namespace ane::runtime

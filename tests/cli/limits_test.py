@@ -79,17 +79,18 @@ class Limits(ToolTest):
         self.refuses_listing("4096", f'procedure "{"n" * 4097}"')
         self.refuses_listing("65535", start + "task\n" * 65536)
         self.refuses_listing("256", "".join(f'procedure "p{i}"\ntask\n' for i in range(257)))
-        self.refuses_listing("1 GiB", start + "task\nweights slot=1 size=0x7fff0000\nzeros 0x7fff0000")
-        self.refuses("256 MiB", "asm", sparse("large", b"ane-listing", 4 << 30), "-o", "out")
+        self.refuses_listing(str(1 << 30),
+                             start + "task\nweights slot=1 size=0x7fff0000\nzeros 0x7fff0000")
+        self.refuses("256.0 MiB", "asm", sparse("large", b"ane-listing", 4 << 30), "-o", "out")
 
     def test_programs(self):
         listing = self.listing(sample("add.hwx"))
         Path("listing").write_text(listing.replace("size=16384", "size=0xf0000000"))
-        self.refuses("GiB", "asm", "listing", "-o", "out")
+        self.refuses("asks for 4026531840 bytes, but uses 768", "asm", "listing", "-o", "out")
 
     def test_the_firmware_lab(self):
-        self.refuses("256 MiB", "fw", "decode", sparse("trace", b"ANETRACE", 4 << 30))
-        self.refuses("16 MiB", "fw", "decode", sparse("dump", b"\1", 16 * MIB + 1))
+        self.refuses("256.0 MiB", "fw", "decode", sparse("trace", b"ANETRACE", 4 << 30))
+        self.refuses("16.0 MiB", "fw", "decode", sparse("dump", b"\1", 16 * MIB + 1))
         for text, script in (("1000000", "sleep 0\n" * 1_000_001), ("60000", "sleep 60001\n")):
             Path("script").write_text(script)
             self.refuses(text, "fw", "replay", "script", "--dry-run")
@@ -102,8 +103,8 @@ class Limits(ToolTest):
             nested = field(1, field(4, b"If") + field(5, field(1, b"then_branch") + field(6, nested)))
         for text, model in (("200000", onnx_model(relu * 200_001, [4])),
                             ("deep", onnx_model(nested, [4])),
-                            ("8 axes", onnx_model(relu, [2] * 9)),
-                            ("too large", onnx_model(relu, [1 << 15, 1 << 14]))):
+                            ("the limit is 8", onnx_model(relu, [2] * 9)),
+                            ("268435456 elements", onnx_model(relu, [1 << 15, 1 << 14]))):
             with self.subTest(text):
                 Path("model.onnx").write_bytes(model)
                 self.refuses(text, "compile", "model.onnx", "-o", "out")

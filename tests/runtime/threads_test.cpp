@@ -55,6 +55,7 @@ TEST_F(Runtime, ThreadsLoadAndFreeWhileJobsRun) {
       const Device own;
       const Program loaded = load(thread % 2 == 0 ? own : device, add_program());
       Request abandoned(loaded.procedure());
+      for (const char* name : {"a", "b"}) abandoned.write(loaded.procedure().input(name), ramp(0));
       abandoned.submit();
       const Fd fence(abandoned.export_fence());
       Request request = adder(i);

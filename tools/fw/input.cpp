@@ -220,11 +220,7 @@ std::string narrow(ByteView utf16, bool big_endian) {
 }  // namespace
 
 format::SharedBytes read_file(const std::string& path, std::size_t limit) {
-  format::SharedBytes bytes = runtime::FileBytes(path == "-" ? "/dev/stdin" : path).bytes();
-  if (bytes.size() > limit) {
-    refuse("{} is larger than the limit of {}", quote(path), size_text(limit));
-  }
-  return bytes;
+  return runtime::FileBytes(path == "-" ? "/dev/stdin" : path, limit).bytes();
 }
 
 std::string source_name(const std::string& path) {
