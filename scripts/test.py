@@ -23,7 +23,7 @@ from .results import Tally
 # -Og compiles in half the time of -O1, and removes fewer of the accesses to be checked.
 SANITIZE_OPTIONS: dict[str, str | bool] = {
     "b_sanitize": "address,undefined", "b_lundef": False, "optimization": "g"}
-THREAD_OPTIONS = {**SANITIZE_OPTIONS, "b_sanitize": "thread"}
+THREAD_OPTIONS: dict[str, str | bool] = {**SANITIZE_OPTIONS, "b_sanitize": "thread"}
 BRIEF_FUZZING = ("-seed=1", "-runs=4000")
 GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test", "tests/runtime/runtime_test",
                "client-programs")

@@ -61,7 +61,8 @@ class Limits(ToolTest):
     def test_endless_pipes(self):
         for arguments in (["info", "-"], ["asm", "-", "-o", "out"], ["fw", "decode", "-"],
                           ["run", sample("add.hwx"), "-i", "-", "b.npy", "-o", "out"]):
-            with self.subTest(arguments[0]), subprocess.Popen(["yes"], stdout=subprocess.PIPE) as yes:
+            yes = subprocess.Popen(["yes"], stdout=subprocess.PIPE)
+            with self.subTest(arguments[0]), yes:
                 self.refuses("256 MiB", *arguments, stdin=yes.stdout)
 
     def test_tensors(self):
@@ -100,7 +101,8 @@ class Limits(ToolTest):
         relu = field(1, field(1, b"x") + field(2, b"y") + field(4, b"Relu"))
         nested = relu
         for _ in range(200):
-            nested = field(1, field(4, b"If") + field(5, field(1, b"then_branch") + field(6, nested)))
+            branch = field(1, b"then_branch") + field(6, nested)
+            nested = field(1, field(4, b"If") + field(5, branch))
         for text, model in (("200000", onnx_model(relu * 200_001, [4])),
                             ("deep", onnx_model(nested, [4])),
                             ("the limit is 8", onnx_model(relu, [2] * 9)),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Writes a directory of valid inputs for each fuzz target: OUT TOOL PROGRAM_SEEDS SAMPLES PREFIX."""
+"""Writes a directory of valid inputs for each fuzz target."""
 
 import io
 import shutil
