@@ -2,9 +2,10 @@
 // Runs in the virtual Mac, with --icount, and prints what jobs cost as "name value" lines.
 #include <drm.h>
 #include <fmt/core.h>
-#include <sys/resource.h>
+#include <sched.h>
 
 #include <array>
+#include <cmath>
 #include <sstream>
 #include <string_view>
 
@@ -53,19 +54,24 @@ struct Workload {
 
 void report(std::string_view name, double value) { fmt::print("{} {}\n", name, value); }
 
+void set_policy(int policy) {
+  const sched_param lowest{sched_get_priority_min(policy)};
+  check(sched_setscheduler(0, policy, &lowest) == 0 ? 0 : errno, "sched_setscheduler");
+}
+
 void measure(const Workload& work) {
   model::command("duration 0");
   report("batch_instructions", Cost(work.batch)["instructions"] / kDepth);
-  // With one CPU, a worker of higher priority would end each job before the next is queued.
-  check(setpriority(PRIO_PROCESS, 0, -20) == 0 ? 0 : errno, "setpriority");
+  // With one CPU, a worker that preempts its caller ends each job before the next is queued.
+  set_policy(SCHED_FIFO);
   report("burst_instructions", Cost(work.burst)["instructions"] / kDepth);
-  setpriority(PRIO_PROCESS, 0, 0);
+  set_policy(SCHED_OTHER);
   report("preempted_instructions", Cost(work.burst)["instructions"] / kDepth);
   report("register_accesses", Cost(work.batch)["register_accesses"] / kDepth);
 
   model::command("duration 40");
   report("latency_ns", Cost(work.one_job)["now_ns"]);
-  report("idle_ns", (work.idle_ns(2 * kDepth) - work.idle_ns(kDepth)) / kDepth);
+  report("idle_ns", (work.idle_ns(8 * kDepth) - work.idle_ns(kDepth)) / (7 * kDepth));
 
   model::command("duration 100000");
   const Cost polling(work.one_job, 3);
@@ -154,7 +160,12 @@ double submit_instructions(const Session& session, unsigned tasks) {
   const Gate gate;
   Job job(session.client.program(increment(tasks)), session.input, session.output);
   Submitter submitter(session, job.after(gate.in(session.client)), 1);
-  return Cost([&] { submitter.submit(); }, kDepth)["instructions"];
+  // The least of several, since a timer's tick costs as much as a submission.
+  double least = HUGE_VAL;
+  for (int i = 0; i < 8; ++i) {
+    least = std::min(least, Cost([&] { submitter.submit(); }, kDepth)["instructions"]);
+  }
+  return least;
 }
 
 // Every batch is queued beforehand, behind a gate of its own.

@@ -26,6 +26,8 @@
 
 /* A submission's fences share a context: a buffer keeps its last reader and last writer. */
 #define ANE_FENCES_PER_BUFFER 2
+/* The room that drm_exec starts with. Its default is a whole page. */
+#define ANE_USUAL_BUFFERS 16
 
 struct ane_sync {
 	struct drm_syncobj *syncobj;
@@ -314,7 +316,8 @@ static int ane_submit_queue(struct ane_submission *submit)
 	if (ret)
 		goto out_unlock;
 
-	drm_exec_init(&exec, DRM_EXEC_INTERRUPTIBLE_WAIT | DRM_EXEC_IGNORE_DUPLICATES, 0);
+	drm_exec_init(&exec, DRM_EXEC_INTERRUPTIBLE_WAIT | DRM_EXEC_IGNORE_DUPLICATES,
+		      ANE_USUAL_BUFFERS);
 	drm_exec_until_all_locked(&exec) {
 		ret = ane_submit_lock_buffers(submit, &exec);
 		drm_exec_retry_on_contention(&exec);

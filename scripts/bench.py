@@ -90,7 +90,7 @@ def driver() -> Iterator[Figure]:
     for name, key, limit in (
             ("16 jobs in one call / bare drm_sched: instructions", "batch_instructions", 1.25),
             ("16 jobs in 16 calls / bare drm_sched: instructions", "burst_instructions", 1.25),
-            ("The same, when each job ends before the next call", "preempted_instructions", None),
+            ("The same, from a caller that the worker preempts", "preempted_instructions", None),
             ("One 40 us job / blocking driver: time to the result", "latency_ns", 1.3),
             ("Queued 40 us jobs / blocking driver: engine idle time", "idle_ns", 0.5),
             ("One job / blocking driver: register accesses", "register_accesses", 1.0)):
@@ -139,6 +139,14 @@ def loading() -> Iterator[Figure]:
                      at_most=TENFOLD)
 
 
+def widest_openblas_kernel() -> dict[str, str]:
+    """OpenBLAS falls back to a slow kernel on an x86 that is newer than it."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    kernels = [name for flag, name in (("avx512f", "SkylakeX"), ("avx2", "Haswell"))
+               if flag in flags]
+    return {"OPENBLAS_CORETYPE": kernels[0]} if kernels else {}
+
+
 def with_models(part: str) -> Iterator[Figure]:
     options, left_out = onnx_setup.options()
     if left_out:
@@ -146,7 +154,8 @@ def with_models(part: str) -> Iterator[Figure]:
     build("all", "bench/fusion_bench")
     python = Path(str(options["onnxruntime_dir"]), "bin/python3")
     env = {"ANE_BUILD": str(BUILD), "ANE_TOOL": str(BUILD / "tools/ane"),
-           "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(CHECKOUT / "libane/python")}
+           "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(CHECKOUT / "libane/python"),
+           **widest_openblas_kernel()}
     for fields in json.loads(output_of(python, "-B", CHECKOUT / "tests/onnx/speed_bench.py", part,
                                        env=env)):
         yield Figure(**fields)

@@ -26,7 +26,7 @@ SANITIZE_OPTIONS: dict[str, str | bool] = {
 THREAD_OPTIONS: dict[str, str | bool] = {**SANITIZE_OPTIONS, "b_sanitize": "thread"}
 BRIEF_FUZZING = ("-seed=1", "-runs=4000")
 GUEST_TESTS = ("tests/uapi/uapi_test", "tests/vm/driver_test", "tests/runtime/runtime_test",
-               "client-programs")
+               "tests/emulator/engine_test", "client-programs")
 KERNELS = ("base", "debug")
 VM_UNAVAILABLE = 77
 # Stages overlap, so a test may get only a part of one core.

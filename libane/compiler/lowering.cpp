@@ -269,7 +269,7 @@ class Lowering {
     const Dims a = with_rank(left, rank);
     const Dims b = with_rank(right.size() == 1 ? Dims{right[0], 1} : right, rank);
     const std::int64_t rows = a[rank - 2], terms = a[rank - 1], columns = b[rank - 1];
-    Dims dims(node_->dims.begin(), node_->dims.begin() + static_cast<std::int64_t>(rank) - 2);
+    Dims dims(node_->dims.begin(), node_->dims.begin() + static_cast<std::int64_t>(rank - 2));
     dims.insert(dims.end(), {rows, columns});
     const Place destination =
         before_moves(place(), dims, node_->dims, all_axes(node_->dims.size()));

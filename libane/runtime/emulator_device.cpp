@@ -19,6 +19,8 @@
 namespace ane::runtime {
 namespace {
 
+constexpr std::uint64_t kHugePagesFrom = 16 << 20;
+
 // The driver's limits, so that what works here works there.
 DeviceInfo emulator_info() {
   DeviceInfo info = {DeviceKind::kEmulator, "emulator", "the emulator, in software on the CPU"};
@@ -58,7 +60,10 @@ class EmulatorDevice final : public Device {
     size = isa::round_up(size, isa::kPageSize);
     if (!shareable) {
       Quota quota = reserve(size);
-      return std::make_shared<EmulatorStorage>(queue_, std::move(quota), Mapping::anonymous(size),
+      Mapping memory = Mapping::anonymous(size);
+      // Page faults are most of the time that loading large weights takes.
+      if (size >= kHugePagesFrom) madvise(memory.bytes().data(), size, MADV_HUGEPAGE);
+      return std::make_shared<EmulatorStorage>(queue_, std::move(quota), std::move(memory),
                                                UniqueFd());
     }
     const UniqueFd file(memfd_create("ane-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING));
