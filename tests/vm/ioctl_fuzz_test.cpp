@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Valid calls with random words spoilt and allocations failed. $ANE_SEED picks another sequence.
 #include <drm.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <cstring>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <random>
 #include <set>
+#include <span>
 
 #include "tests/uapi/support/abi2.hpp"
 #include "tests/uapi/support/driver.hpp"
