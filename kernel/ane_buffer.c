@@ -369,9 +369,12 @@ int ane_ioctl_buffer_begin_access(struct drm_device *drm, void *data, struct drm
 
 	if (IS_ERR(obj))
 		return PTR_ERR(obj);
-	timeout = drm_timeout_abs_to_jiffies(args->timeout_ns);
-	ret = timeout ? dma_resv_wait_timeout(obj->resv, usage, true, timeout) :
-			dma_resv_test_signaled(obj->resv, usage);
+	/* Jiffies that catch up after a late tick end a wait early. */
+	do {
+		timeout = drm_timeout_abs_to_jiffies(args->timeout_ns);
+		ret = timeout ? dma_resv_wait_timeout(obj->resv, usage, true, timeout) :
+				dma_resv_test_signaled(obj->resv, usage);
+	} while (!ret && timeout);
 	drm_gem_object_put(obj);
 	return ret > 0 ? 0 : ret ?: -ETIME;
 }

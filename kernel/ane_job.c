@@ -261,9 +261,13 @@ int ane_ioctl_job_wait(struct drm_device *drm, void *data, struct drm_file *file
 	if (IS_ERR(job))
 		return PTR_ERR(job);
 	if (job) {
-		long left = dma_fence_wait_timeout(job->fence, true,
-						   drm_timeout_abs_to_jiffies(args->timeout_ns));
+		long timeout, left;
 
+		/* Jiffies that catch up after a late tick end a wait early. */
+		do {
+			timeout = drm_timeout_abs_to_jiffies(args->timeout_ns);
+			left = dma_fence_wait_timeout(job->fence, true, timeout);
+		} while (!left && timeout);
 		if (left > 0) {
 			/* Pairs with the signal, which the wait may have seen without the lock. */
 			smp_rmb();

@@ -3,6 +3,7 @@
 #include <drm.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <map>
@@ -166,7 +167,12 @@ class Fuzzer {
 
   void share(Actor& actor, Spoiler& /*spoiler*/) {
     drm_prime_handle args{one_of(actor.buffers), DRM_CLOEXEC | DRM_RDWR, -1};
-    if (!call(actor, DRM_IOCTL_PRIME_HANDLE_TO_FD, args)) return;
+    const int next_fd = Fd("/dev/null", O_RDONLY).get();
+    if (!call(actor, DRM_IOCTL_PRIME_HANDLE_TO_FD, args)) {
+      // If only the copy of the result failed, the DRM core has made the descriptor all the same.
+      ::close(next_fd);
+      return;
+    }
     const Fd dma_buf(args.fd);
     Actor& other = *actors_.at(below(actors_.size()));
     if (call(other, DRM_IOCTL_PRIME_FD_TO_HANDLE, args)) other.buffers.push_back(args.handle);
@@ -283,6 +289,7 @@ TEST(IoctlFuzz, SpoiltCallsHarmNeitherTheDriverNorABystander) {
     EXPECT_GT(fuzzer.injected, steps / 20);
   }
   EXPECT_TRUE(eventually([&] { return resources() == before; })) << resources();
+  EXPECT_TRUE(eventually([] { return read_file("/sys/module/ane/refcnt").starts_with("0"); }));
 }
 
 }  // namespace
