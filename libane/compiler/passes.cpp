@@ -14,6 +14,7 @@ using op::Unary;
 
 // How many nodes a spelled-out activation may have, counting a shared one each time it is used.
 constexpr int kMaxExpression = 32;
+constexpr double kLeastHalf = 0x1p-24;
 
 // Builds the new graph node by node. Each rule looks back at operands that are already simplified.
 class Simplifier {
@@ -149,6 +150,15 @@ class Simplifier {
     if (sum && match<Unary>(operand(x), Unary::kExp)) {
       return add(Reduce{Reduce::kLogSumExp, sum->axes}, {operand(operand(x))});
     }
+    // A guard against zero that fp16 cannot hold becomes a floor under the result.
+    if (const auto range = match<Unary>(x, Unary::kClip);
+        range && range->alpha > 0 && range->alpha < kLeastHalf && range->beta > 0) {
+      return clip(logarithm(operand(x)), std::log(range->alpha), std::log(range->beta));
+    }
+    if (const auto line = match<Unary>(x, Unary::kAffine);
+        line && line->beta > 0 && line->beta < kLeastHalf / 2) {
+      return clip(logarithm(affine(operand(x), line->alpha, 0)), std::log(line->beta), HUGE_VAL);
+    }
     return add(Unary{Unary::kLog}, {x});
   }
 
@@ -253,11 +263,14 @@ class Simplifier {
 
   // Exporters spell the gated activations in many ways, so they are known by their values.
   std::optional<Value> gated(Value x, Value gate) {
+    // If x is a line, the gate may have absorbed it, so both are followed from before it.
     const auto line = match<Unary>(x, Unary::kAffine);
-    for (const Value root : {x, line ? operand(x) : x}) {
+    const Value origin = line ? operand(x) : x;
+    for (const Value root : {x, origin}) {
       const auto at = [&](double point) {
+        if (root != origin) point = (point - line->beta) / line->alpha;
         int budget = kMaxExpression;
-        return follow(x, root, point, budget) * follow(gate, root, point, budget);
+        return follow(x, origin, point, budget) * follow(gate, origin, point, budget);
       };
       const double factor = at(32) / 32;
       if (!std::isnormal(factor)) continue;

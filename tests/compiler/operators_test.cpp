@@ -179,6 +179,24 @@ TEST(Functions, SpelledOutActivationsAreRecognised) {
             2);
 }
 
+TEST(Functions, AScaleBeforeASpelledOutActivationFoldsIntoTheLayer) {
+  Model m;
+  const Value sums = m.add(op::Convolution{}, {m.input({1, 8, 4, 9}, 4), m.constant({8, 8, 1, 1})});
+  const Value x =
+      m.binary(Binary::kAdd, m.binary(Binary::kMultiply, sums, m.number(0.9)), m.number(0.5));
+  const Value gate = m.add(Unary{Unary::kClip, 0, 6}, {m.binary(Binary::kAdd, x, m.number(3))});
+  EXPECT_EQ(m.check(m.binary(Binary::kDivide, m.binary(Binary::kMultiply, x, gate), m.number(6))),
+            3);
+}
+
+TEST(Functions, ALogarithmKeepsAGuardThatFp16CannotHold) {
+  Model m;
+  const Value x = m.input_of({4}, {0, 0x1p-16, 0.5, 60000});
+  m.output(m.add(Unary{Unary::kLog}, {m.add(Unary{Unary::kClip, 1e-10, HUGE_VAL}, {x})}));
+  m.output(m.add(Unary{Unary::kLog}, {m.add(Unary{Unary::kClip, 1e-10, 2}, {x})}));
+  m.check(m.add(Unary{Unary::kLog}, {m.binary(Binary::kAdd, x, m.number(1e-9))}));
+}
+
 TEST(Arithmetic, BroadcastsAlongAnyAxes) {
   const std::vector<std::pair<Dims, Dims>> shapes = {{{2, 3, 5, 7}, {3, 1, 1}},
                                                      {{5, 1}, {1, 33}},
