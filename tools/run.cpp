@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "libane/format/npy.hpp"
+#include "libane/isa/fp16.hpp"
 #include "libane/runtime/discovery.hpp"
 #include "libane/runtime/request.hpp"
 #include "libane/runtime/text.hpp"
@@ -76,6 +77,17 @@ DenseTensors dense_outputs(runtime::Request& request) {
   return tensors;
 }
 
+void warn_of_infinities(runtime::Request& request) {
+  for (const runtime::Port& port : request.procedure().outputs) {
+    if (port.element_type != format::ElementType::kFloat16) continue;
+    std::vector<isa::Half> values(port.shape.elements());
+    request.read(port, port.element_type, std::as_writable_bytes(std::span(values)));
+    if (std::ranges::all_of(values, isa::is_finite)) continue;
+    report_warning("output " + runtime::quote(port.name) +
+                   " has infinite values; 'ane check' with the same inputs finds where they begin");
+  }
+}
+
 // A device shows nothing of a task but what it leaves in DRAM, so a dump is the emulator's.
 Comparison run_on_emulator(const format::Program& source,
                            std::span<const format::SharedBytes> inputs,
@@ -124,6 +136,7 @@ int run(const Arguments& arguments) {
     request.write(port, port.element_type, std::as_bytes(inputs[i].span()));
   }
   request.run();
+  warn_of_infinities(request);
   if (compares && device->info().kind == runtime::DeviceKind::kEmulator) {
     report_warning("the device is the emulator, so --compare compares it with itself");
   }

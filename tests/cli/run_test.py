@@ -80,6 +80,12 @@ class Inputs(ToolTest):
         np.save("x.npy", np.full(SHAPE, 2**64 - 1, np.uint64))
         self.assertIn(b"60 values overflowed", self.add("x.npy").stderr)
 
+    def test_an_infinite_result_gets_a_warning(self):
+        np.save("x.npy", np.full(SHAPE, 40000))
+        self.assertEqual(self.add("x.npy").stderr, b"")
+        self.assertRegex(self.succeeds(*ADD, "-i", "x.npy", "x.npy", "-o", "sum.npy").stderr,
+                         b"warning: output .* has infinite values; 'ane check'")
+
     def test_wrong_shape_shows_what_is_expected(self):
         for tensor in A.reshape(1, 4, 5, 3), A.ravel(), A[..., None], A[:, :0], np.float16(1):
             np.save("x.npy", tensor)
