@@ -22,6 +22,31 @@ std::vector<onnx::Argument> trial_arguments(const onnx::Graph& graph) {
   return arguments;
 }
 
+// Dynamic quantisation multiplies sums far above fp16's range by scales far below it.
+void exclude_rescaling(const onnx::Graph& graph, std::vector<std::string>& reasons) {
+  std::set<std::string> sums, scales;
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    const onnx::Node& node = graph.nodes[i];
+    if (node.outputs.empty()) continue;
+    const auto reads = [&](const std::set<std::string>& names) {
+      return std::ranges::count_if(node.inputs, [&](auto& name) { return names.contains(name); });
+    };
+    const auto weights = std::ranges::count_if(
+        node.inputs, [&](auto& name) { return graph.initializers.contains(name); });
+    if (reasons[i].empty() && reads(sums) + reads(scales) != 0) {
+      reasons[i] = "it rescales an integer product, whose sums and scales fp16 cannot hold";
+    }
+    if (node.op == "ConvInteger" || node.op == "MatMulInteger" ||
+        (reads(sums) != 0 && (node.op == "Cast" || node.op == "Add" || node.op == "Reshape"))) {
+      sums.insert(node.outputs[0]);
+    } else if (node.op == "DynamicQuantizeLinear" && node.outputs.size() > 1) {
+      scales.insert(node.outputs[1]);
+    } else if (node.op == "Mul" && reads(scales) != 0 && reads(scales) + weights == 2) {
+      scales.insert(node.outputs[0]);
+    }
+  }
+}
+
 class Planner {
  public:
   Planner(const onnx::Model& model, std::vector<std::string> excluded,
@@ -246,6 +271,7 @@ class Planner {
 
 Plan plan_partitions(const onnx::Model& model, std::vector<std::string> excluded, double min_work,
                      const compiler::Options& options) {
+  exclude_rescaling(model.graph, excluded);
   return Planner(model, std::move(excluded), options).plan(min_work);
 }
 

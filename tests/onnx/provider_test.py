@@ -107,6 +107,17 @@ class Placement(ModelTest):
                          ["bend"])
         np.testing.assert_array_equal(session.run(None, feeds)[0], feeds["ids"].T + 100001)
 
+    def test_dynamic_quantisation_is_rescaled_on_the_cpu(self):
+        g = Graph()
+        levels, scale, zero = g.DynamicQuantizeLinear(g.input("x", [4, 4096]), outputs=3)
+        sums = g.MatMulInteger(levels, g.random.integers(-60, 60, (4096, 9), np.int8), zero)
+        scaled = g.Mul(g.Cast(sums, to=onnx.TensorProto.FLOAT), g.Mul(scale, 3e-4))
+        g.output(g.Tanh(g.Add(scaled, g.normal(9), name="bias"), name="bend"))
+        session = open_session(g.bytes(), min_work=0)
+        self.check_session(session, g)
+        self.assertEqual({node.name for node in session.placement if node.partition is not None},
+                         {"bias", "bend"})
+
     def test_more_ports_than_a_job_has(self):
         g = Graph()
         for number in range(20):
