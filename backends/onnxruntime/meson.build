@@ -9,7 +9,8 @@ if not xxhash_dep.found()
 endif
 
 # It holds the compiler and the runtime, and reads no file of ONNX, so it needs no protobuf.
-provider = shared_module('ane-onnxruntime',
+# A wheel would put a shared_module() apart from the other libraries.
+provider = shared_library('ane-onnxruntime',
   files('api.cpp', 'disk_cache.cpp', 'kernel.cpp', 'partition.cpp', 'provider.cpp'),
   cpp_args: version_define,
   dependencies: [importer_dep, runtime_dep, onnxruntime_dep, xxhash_dep,

@@ -33,7 +33,7 @@ target_compile_features(from_cpp PRIVATE cxx_std_20)
 """
 CONSUMER = """#include <ane/runtime.hpp>
 #include <cstdio>
-int main() { std::puts(ane::Device::list().back().c_str()); ane::Device("emulator"); }
+int main() { std::puts(ane::Device("emulator").name().c_str()); }
 """
 PROVIDER = """import numpy, onnx.parser, ane.onnxruntime
 onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>'
