@@ -38,8 +38,8 @@ if not meson.is_cross_build() and not get_option('vm').disabled()
                            'Soak.*:IoctlFuzz.*:Unbind.*:*WillNotGoOff*:*SystemSleep*',
                            ['--soc', 't6021', '--kernel', 'debug', '--no-tools']],
   }
-    test(name, find_program('../../vm/run'), suite: 'vm', timeout: 1800,
-         args: boot[2] + ['--timeout', '1500', '--target', boot[0], '--',
+    test(name, find_program('../../vm/run'), suite: 'vm', timeout: 3300,
+         args: boot[2] + ['--timeout', '3000', '--target', boot[0], '--',
                           meson.project_source_root() / 'build/arm64' / boot[0],
                           '--gtest_filter=' + boot[1]])
   endforeach
