@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <random>
@@ -165,13 +166,20 @@ class Fuzzer {
     }
   }
 
+  static void close_dma_bufs() {
+    for (const std::filesystem::path link : glob("/proc/self/fd/*")) {
+      std::error_code gone;
+      if (std::filesystem::read_symlink(link, gone).string().starts_with("/dmabuf:")) {
+        ::close(std::stoi(link.filename()));
+      }
+    }
+  }
+
   void share(Actor& actor, Spoiler& /*spoiler*/) {
     drm_prime_handle args{one_of(actor.buffers), DRM_CLOEXEC | DRM_RDWR, -1};
-    const int next_fd = Fd("/dev/null", O_RDONLY).get();
     if (!call(actor, DRM_IOCTL_PRIME_HANDLE_TO_FD, args)) {
       // If only the copy of the result failed, the DRM core has made the descriptor all the same.
-      ::close(next_fd);
-      return;
+      return close_dma_bufs();
     }
     const Fd dma_buf(args.fd);
     Actor& other = *actors_.at(below(actors_.size()));
