@@ -241,7 +241,13 @@ void ane_power_domains_off(struct ane_device *ane)
 	while (power->domains_held)
 		pm_runtime_put_sync(power->domains->pd_devs[--power->domains_held]);
 	ane_power_close_gate(ane);
-	mod_delayed_work(system_freezable_wq, &power->idle_check,
+	ane_power_check_soon(ane);
+}
+
+/* For when the DARTs are about to suspend: see ane_power_retry(). */
+void ane_power_check_soon(struct ane_device *ane)
+{
+	mod_delayed_work(system_freezable_wq, &ane->power.idle_check,
 			 msecs_to_jiffies(ANE_IDLE_CHECK_MS));
 }
 

@@ -45,6 +45,7 @@ int ane_power_get(struct ane_device *ane);
 void ane_power_put(struct ane_device *ane);
 void ane_power_domains_on(struct ane_device *ane);
 void ane_power_domains_off(struct ane_device *ane);
+void ane_power_check_soon(struct ane_device *ane);
 int ane_power_open_gate(struct ane_device *ane);
 void ane_power_close_gate(struct ane_device *ane);
 bool ane_power_is_on(struct ane_device *ane);

@@ -203,9 +203,13 @@ static void ane_engine_pause(struct ane_engine *engine, bool paused)
 static int ane_engine_notify_sleep(struct notifier_block *nb, unsigned long action, void *unused)
 {
 	struct ane_engine *engine = container_of(nb, struct ane_engine, sleep_notifier);
+	const bool entering = action == PM_SUSPEND_PREPARE || action == PM_RESTORE_PREPARE ||
+			      action == PM_HIBERNATION_PREPARE;
 
-	ane_engine_pause(engine, action == PM_SUSPEND_PREPARE || action == PM_RESTORE_PREPARE ||
-			 action == PM_HIBERNATION_PREPARE);
+	ane_engine_pause(engine, entering);
+	/* Waking powers the DARTs even if the engine was off, and stays so. */
+	if (!entering)
+		ane_power_check_soon(container_of(engine, struct ane_device, engine));
 	return NOTIFY_DONE;
 }
 

@@ -102,8 +102,11 @@ TEST(Power, SystemSleepWhileOff) {
   const auto module = reload_with("autosuspend_ms=0 fw_idle_off=1");
   const Session session;
   ASSERT_TRUE(powers_off());
-  suspend_and_resume();
-  EXPECT_TRUE(powers_off());
+  // Whether the DARTs suspend at the same moment afterwards is a matter of chance.
+  for (int round = 0; round < 5; ++round) {
+    suspend_and_resume();
+    ASSERT_TRUE(powers_off()) << "round " << round;
+  }
   EXPECT_TRUE(session.client.computes());
 }
 
