@@ -17,6 +17,9 @@ using isa::Half;
 // Each input channel is padded and split by the phase of the stride. Every tap is then a fixed
 // offset from the output's position, and a whole plane of outputs is one run of positions. The
 // few positions at the end of each row belong to no output, and are computed and dropped.
+//
+// With one tap, each term of a sum would lie in another plane, and so on another page. Large planes
+// are then interleaved, a panel of each in turn, so that a sum reads one run of memory.
 struct PlaneLayout {
   PlaneLayout(const isa::KernelLayout& kernel, const isa::Shape& output)
       : steps(divide_up(output.w, kernel.outputs_x)),
@@ -25,12 +28,21 @@ struct PlaneLayout {
         phases_x(std::min(kernel.stride_x, kernel.width)),
         phases_y(std::min(kernel.stride_y, kernel.height)),
         size(phases_y * phases_x * height * width),
-        positions((output.h - 1) * width + steps) {
-    // Planes a large power of two apart would compete for the same few cache sets.
-    if (size % 128 == 0) size += 16;
+        positions((output.h - 1) * width + steps),
+        interleaved(kernel.width * kernel.height == 1 && kernel.inputs > 1 && size >= 4 * kPanel) {
+    if (interleaved) {
+      size = divide_up(size, kPanel) * kPanel;
+    } else if (size % 128 == 0) {
+      // Planes a large power of two apart would compete for the same few cache sets.
+      size += 16;
+    }
   }
 
+  std::size_t plane_stride() const { return interleaved ? kPanel : size; }
+  std::size_t panel_stride(std::size_t planes) const { return kPanel * (interleaved ? planes : 1); }
+
   std::size_t steps, width, height, phases_x, phases_y, size, positions;
+  bool interleaved;
 };
 
 // A bundle is the kernel rows that read the same input channels: a group's, or with unicast one
@@ -47,6 +59,7 @@ class Convolver {
         stage_(stage),
         result_(result),
         layout_(kernel_, output_),
+        planes_(std::size_t{input_.n} * input_.c),
         terms_(isa::kernel_row_size(kernel_)),
         bundle_rows_(unit_.unicast ? kernel_.outputs_x : kernel_.outputs),
         // Silicon passes 60000 through a 1x1 convolution of one channel, but not through a
@@ -123,15 +136,19 @@ class Convolver {
   }
 
   void stage_planes(const Half* source) {
-    const std::size_t count = std::size_t{input_.n} * input_.c;
-    float* planes = space_.planes.reserve(count * layout_.size + kKernelSlack);
-    float* maxima = space_.plane_maxima.reserve(count);
-    std::fill_n(planes + count * layout_.size, kKernelSlack, 0.0F);
-    space_.pool.for_each(count, layout_.size, [&](std::size_t plane, unsigned worker) {
+    float* planes = space_.planes.reserve(planes_ * layout_.size + kKernelSlack);
+    float* maxima = space_.plane_maxima.reserve(planes_);
+    std::fill_n(planes + planes_ * layout_.size, kKernelSlack, 0.0F);
+    const std::size_t run = layout_.plane_stride();
+    space_.pool.for_each(planes_, layout_.size, [&](std::size_t plane, unsigned worker) {
       Half* padded = space_.workers[worker].plane.reserve(layout_.size);
       pad_plane(source + plane * input_.h * input_.w, padded);
-      maxima[plane] =
-          space_.kernels.to_floats(padded, layout_.size, 1, planes + plane * layout_.size).largest;
+      float largest = 0;
+      for (std::size_t first = 0; first < layout_.size; first += run) {
+        float* to = planes + plane * run + first * planes_;
+        largest = std::max(largest, space_.kernels.to_floats(padded + first, run, 1, to).largest);
+      }
+      maxima[plane] = largest;
     });
   }
 
@@ -146,7 +163,9 @@ class Convolver {
       }
     }
     const std::size_t taps = terms_ / kernel_.inputs;
-    for (std::size_t k = taps; k < terms_; ++k, ++offset) *offset = *(offset - taps) + layout_.size;
+    for (std::size_t k = taps; k < terms_; ++k, ++offset) {
+      *offset = *(offset - taps) + layout_.plane_stride();
+    }
   }
 
   Accumulation::Method method_for(const Magnitudes& weights, double bias, double input) const {
@@ -180,11 +199,14 @@ class Convolver {
                                    kAccumulatorUnits, weights + row * terms_);
       method = std::max(method, method_for(magnitudes, biases[row], largest_input));
     }
+    const float* inputs = space_.planes.data() + first_plane * layout_.plane_stride();
+    const std::size_t panel_stride = layout_.panel_stride(planes_);
     const Accumulation job{method,
                            weights,
                            biases.data(),
                            rows,
-                           space_.planes.data() + first_plane * layout_.size + position,
+                           inputs + position / kPanel * panel_stride,
+                           panel_stride,
                            space_.offsets.data(),
                            terms_,
                            std::min(kChunk, layout_.positions - position),
@@ -241,7 +263,7 @@ class Convolver {
   const OutputStage& stage_;
   Half* result_;
   PlaneLayout layout_;
-  std::size_t terms_, bundle_rows_;
+  std::size_t planes_, terms_, bundle_rows_;
   double limit_;
   std::atomic<bool> overflowed_ = false;
 };

@@ -25,7 +25,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using isa::Half;
 using Method = Accumulation::Method;
 
-// The caps keep four vectors within kKernelSlack.
+// The caps keep four vectors within kKernelSlack and kPanel.
 using Floats = hn::CappedTag<float, 16>;
 using Doubles = hn::CappedTag<double, 8>;
 using Words = hn::RebindToUnsigned<Floats>;
@@ -147,8 +147,14 @@ HWY_INLINE void accumulate_tile(const Accumulation& job, std::size_t first_row, 
   for (auto& sum : sums) sum = hn::Set(Words(), kMethod == Method::kSmallProducts ? -rounders : 0);
 
   const float* weights = job.weights + first_row * job.terms;
+  const float* panel = job.inputs_at(pixel);
+  // The tiles of a panel share out the fetching of the next one, a cache line of each term.
+  constexpr std::size_t kLine = 64 / sizeof(float);
+  const std::size_t next = std::min(pixel + kPanel, job.pixels - 1) / kPanel * kPanel;
+  const float* ahead = job.inputs_at(next + first_row / kRows * kLine % kPanel);
   for (std::size_t k = 0; k < job.terms; ++k) {
-    const float* inputs = job.inputs + job.offsets[k] + pixel;
+    const float* inputs = panel + job.offsets[k];
+    __builtin_prefetch(ahead + job.offsets[k], 0, 2);
     HWY_UNROLL(16)
     for (std::size_t i = 0; i < kRows * kVectors; ++i) {
       const auto weight = hn::Set(d, weights[i / kVectors * job.terms + k]);
@@ -205,12 +211,13 @@ void accumulate_checked(const Accumulation& job) {
     for (std::size_t pixel = 0; pixel < job.pixels; pixel += kVectors * lanes) {
       hn::Vec<Doubles> sums[kVectors];
       for (auto& sum : sums) sum = hn::Zero(d);
+      const float* panel = job.inputs_at(pixel);
       for (std::size_t k = 0; k < job.terms; ++k) {
         const auto weight = hn::Set(d, job.weights[row * job.terms + k]);
         HWY_UNROLL(4)
         for (std::size_t i = 0; i < kVectors; ++i) {
           const auto input =
-              hn::PromoteTo(d, hn::LoadU(df, job.inputs + job.offsets[k] + pixel + i * lanes));
+              hn::PromoteTo(d, hn::LoadU(df, panel + job.offsets[k] + i * lanes));
           const auto term = hn::Sub(hn::MulAdd(weight, input, rounder), rounder);
           sums[i] = hn::Add(sums[i], hn::IfThenElseZero(hn::Lt(hn::Abs(sums[i]), limit), term));
         }

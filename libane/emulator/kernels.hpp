@@ -22,7 +22,10 @@ struct Magnitudes {
   float largest, sum;
 };
 
-// sums[row][p] = bias[row] + sum over k of weights[row][k] * inputs[offsets[k] + p]
+// Inputs are contiguous for this many pixels at a time.
+inline constexpr std::size_t kPanel = 64;
+
+// sums[row][p] = bias[row] + sum over k of weights[row][k] * inputs_at(p)[offsets[k]]
 struct Accumulation {
   // The cheapest way that is exact for the operands' magnitudes.
   enum class Method {
@@ -31,11 +34,16 @@ struct Accumulation {
     kChecked,
   };
 
+  const float* inputs_at(std::size_t pixel) const {
+    return inputs + pixel / kPanel * panel_stride + pixel % kPanel;
+  }
+
   Method method;
   const float* weights;  // in units
   const double* biases;  // in whole units
   std::size_t rows;
   const float* inputs;
+  std::size_t panel_stride;
   const std::uint32_t* offsets;
   std::size_t terms;
   std::size_t pixels;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <new>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,7 @@ class Buffer {
     if (count > capacity_) {
       capacity_ = 0;
       data_.reset();
-      data_ = std::make_unique_for_overwrite<T[]>(count);
+      data_.reset(static_cast<T*>(::operator new(count * sizeof(T), kCacheLine)));
       capacity_ = count;
     }
     return data();
@@ -31,12 +32,19 @@ class Buffer {
   T* data() const { return data_.get(); }
 
  private:
-  std::unique_ptr<T[]> data_;
+  // A vector load that spans two lines costs two.
+  static constexpr std::align_val_t kCacheLine{64};
+  struct Free {
+    void operator()(T* data) const { ::operator delete(data, kCacheLine); }
+  };
+
+  std::unique_ptr<T, Free> data_;
   std::size_t capacity_ = 0;
 };
 
 // Elements are worked on this many at a time.
 inline constexpr std::size_t kChunk = 512;
+static_assert(kChunk % kPanel == 0);
 using DoubleChunk = std::array<double, kChunk + kKernelSlack>;
 
 // What one thread has to itself.

@@ -106,6 +106,19 @@ TEST(Convolution, SeededLayersMatchPlainArithmeticBitForBit) {
   }
 }
 
+TEST(Convolution, OneTapOverLargePlanesMatchesPlainArithmetic) {
+  for (const double range : {0.5, 15.0, 150.0}) {
+    for (const std::uint32_t stride : {1, 2}) {
+      const Shape in{1, 10, 7 * stride, 85 * stride};
+      const Shape out{1, 22, 7, 85};
+      const isa::Convolution layer{
+          .stride = stride, .groups = 2, .weights = seeded_tensor(110, 1, range)};
+      const Tensor x = seeded_tensor(in.elements(), 2, range);
+      EXPECT_EQ(convolve(in, out, layer, x), plain_convolution(in, out, layer, x)) << range;
+    }
+  }
+}
+
 TEST(Convolution, PairsOfOutputsEqualAPlainDepthwiseLayer) {
   const Shape shape{1, 16, 2, 301};
   const isa::Convolution layer{
