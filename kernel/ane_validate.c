@@ -38,7 +38,7 @@ struct shape {
 struct validator {
 	const struct ane_stream *stream;
 	struct ane_footprint *out;
-	const struct ane_reg_range *ranges;
+	const struct ane_reg_range *ranges, *last_range;
 	__u32 task;
 	/* Of the current task. */
 	__u32 regs[R_COUNT];
@@ -565,15 +565,19 @@ static void begin_task(struct validator *v)
 /* Returns the register's number, or -1 if tasks may not write it. */
 static int write_reg(struct validator *v, __u32 address, __u32 value)
 {
-	const struct ane_reg_range *r = v->ranges;
+	const struct ane_reg_range *r = v->last_range;
 	int reg;
 
+	/* The ranges ascend, and so do a record's addresses. */
+	if (address < r->address)
+		r = v->ranges;
 	while (r->count && address - r->address >= 4u * r->count)
 		r++;
 	if (!r->count || address % 4) {
 		report(v, DRM_ANE_RULE_REGISTER, address, value);
 		return -1;
 	}
+	v->last_range = r;
 	if (r->first >= R_COUNT) {
 		v->zeros_written |= (__u32)(r->first == R_UNKNOWN) << address / 4 % 32;
 		if (r->first != R_HINT && value)
@@ -769,6 +773,7 @@ enum drm_ane_rule ane_validate(const struct ane_stream *stream, struct ane_footp
 	v->stream = stream;
 	v->out = memset(footprint, 0, sizeof(*footprint));
 	v->ranges = is_h14(v) ? ane_h14_ranges : ane_h13_ranges;
+	v->last_range = v->ranges;
 
 	if (!stream->task_count || stream->task_count > ANE_MAX_TASKS ||
 	    stream->size > ANE_MAX_STREAM_SIZE)

@@ -72,6 +72,7 @@ struct ane_reg_range {
 	__u8 first;
 };
 
+/* Both tables ascend by address, which the search relies on. */
 static const struct ane_reg_range ane_h13_ranges[] __maybe_unused = {
 	{ 0x00000, 16, R_IN_DIM },
 	{ 0x04800, 18, R_L2_CONTROL },

@@ -25,10 +25,14 @@ RegisterTable::RegisterTable(std::span<const RegisterBlock> blocks,
     : blocks_(blocks), fields_(fields), by_field_(std::size(kFieldNames)) {
   for (unsigned word = 0; word < kMaxHeaderWords; ++word) registers_.push_back({header(word)});
   for (const RegisterBlock& block : blocks) {
+    const std::size_t end = block.address / 4 + block.words;
+    if (end > by_word_.size()) by_word_.resize(end, kNoIndex);
     for (unsigned word = 0; word < block.words; ++word) {
+      by_word_[block.address / 4 + word] = registers_.size();
       registers_.push_back({block.address + 4 * word});
     }
   }
+  first_address_record_ = registers_.size();
   for (const FieldLayout& field : fields) {
     by_field_[static_cast<unsigned>(field.field)] = &field;
     if (is_address_record(field.address) && !index_of(field.address)) {
@@ -49,18 +53,12 @@ RegisterTable::RegisterTable(std::span<const RegisterBlock> blocks,
   if (registers_.size() > kMaxRegisters) throw Error(ErrorCode::kInternal, "too many registers");
 }
 
-std::optional<unsigned> RegisterTable::index_of(std::uint32_t address) const {
-  if (address % 4 != 0) return std::nullopt;
+unsigned RegisterTable::index_outside_blocks(std::uint32_t address) const {
   if (address - header(0) < 4 * kMaxHeaderWords) return (address - header(0)) / 4;
-  unsigned index = kMaxHeaderWords;
-  for (const RegisterBlock& block : blocks_) {
-    if (address - block.address < 4 * block.words) return index + (address - block.address) / 4;
-    index += block.words;
-  }
-  for (; index < registers_.size(); ++index) {
+  for (unsigned index = first_address_record_; index < registers_.size(); ++index) {
     if (registers_[index].address == address) return index;
   }
-  return std::nullopt;
+  return kNoIndex;
 }
 
 const RegisterTable& register_table(Generation generation) {

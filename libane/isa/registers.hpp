@@ -71,13 +71,26 @@ class RegisterTable {
   // Null if this generation lacks the field.
   const FieldLayout* find(Field field) const { return by_field_[static_cast<unsigned>(field)]; }
   // The place in registers(); none if a task may not write the address.
-  std::optional<unsigned> index_of(std::uint32_t address) const;
+  std::optional<unsigned> index_of(std::uint32_t address) const {
+    if (address % 4 != 0) return std::nullopt;
+    const unsigned index =
+        address / 4 < by_word_.size() ? by_word_[address / 4] : index_outside_blocks(address);
+    if (index == kNoIndex) return std::nullopt;
+    return index;
+  }
 
  private:
+  static constexpr std::uint8_t kNoIndex = 255;
+  static_assert(kMaxRegisters <= kNoIndex);
+
+  unsigned index_outside_blocks(std::uint32_t address) const;
+
   std::span<const RegisterBlock> blocks_;
   std::span<const FieldLayout> fields_;
   std::vector<Register> registers_;
   std::vector<const FieldLayout*> by_field_;
+  std::vector<std::uint8_t> by_word_;
+  unsigned first_address_record_ = 0;
 };
 
 const RegisterTable& h13_registers();

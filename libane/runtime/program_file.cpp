@@ -3,9 +3,11 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -15,6 +17,8 @@ namespace ane::runtime {
 namespace {
 
 constexpr off_t kMapFrom = 32 << 20;
+// Pages that were just zeroed are still in the cache when a piece this small fills them.
+constexpr std::size_t kPiece = 512 << 10;
 // How long the writer of a named pipe has to open it.
 constexpr int kWriterWaitMs = 2000;
 
@@ -55,8 +59,11 @@ void FileBytes::copy(std::span<const std::uint8_t> part, std::uint8_t* to) const
     return;
   }
   for (std::size_t done = 0; done < part.size();) {
+    const std::size_t piece = std::min(kPiece, part.size() - done);
+    // One call is cheaper than a fault for each page. Where it is refused, the faults do the work.
+    madvise(to + done, piece, MADV_POPULATE_WRITE);
     const ssize_t count =
-        pread(mapped_file_.get(), to + done, part.size() - done, static_cast<off_t>(offset + done));
+        pread(mapped_file_.get(), to + done, piece, static_cast<off_t>(offset + done));
     if (count == 0) throw Error(ErrorCode::kIo, "the program's file shrank while it was read");
     if (count < 0 && errno != EINTR) throw system_error(errno, "cannot read the program's weights");
     if (count > 0) done += count;
