@@ -2,6 +2,7 @@
 // Writes a large program, loads one, or only reads one; the last two print what that took.
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <ane/runtime.hpp>
@@ -48,6 +49,8 @@ runtime::Mapping read_whole(const std::string& path) {
 // `make` returns what holds the memory, so that freeing it is not timed.
 template <typename Make>
 void report(Make make) {
+  // The emulator asks for huge pages, which neither the baseline nor the driver's buffers get.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   std::optional<decltype(make())> held;
   fmt::print("seconds {}\n", seconds_of([&] { held.emplace(make()); }));
   std::ifstream status("/proc/self/status");
@@ -61,11 +64,11 @@ void run(const std::vector<std::string>& words) {
     write_program(words[1], std::stoul(words[2]), std::stoull(words[3]));
   } else if (words.size() == 2 && words[0] == "read") {
     report([&] { return read_whole(words[1]); });
-  } else if (words.size() == 2 && words[0] == "load") {
-    const Device device("emulator");
+  } else if (words.size() == 3 && words[0] == "load") {
+    const Device device(words[2]);
     report([&] { return Program(device, std::filesystem::path(words[1])); });
   } else {
-    throw std::runtime_error("give write FILE TASKS BYTES, read FILE or load FILE");
+    throw std::runtime_error("give write FILE TASKS BYTES, read FILE or load FILE DEVICE");
   }
 }
 

@@ -19,7 +19,7 @@ from . import onnx_setup
 from .project import BUILD, configure
 
 VM = CHECKOUT / "vm/run"
-GUEST_BENCH = "bench/guest_bench"
+GUEST_BENCH, LOAD_BENCH = "bench/guest_bench", "bench/load_bench"
 ENCODER_TASKS, ENCODER_BYTES = 14_000, 458_000_000
 LOAD_ROUNDS = 7
 # "About tenfold", for ten times the work.
@@ -121,17 +121,28 @@ def layout() -> Iterator[Figure]:
                      at_least=0.7)
 
 
+def loading_on_the_driver(file: Path) -> Figure:
+    # The guest's /tmp is in memory, as a file in the page cache is.
+    script = ('cp "$1" /tmp/file && "$0" read /tmp/file | sed s/^/read_/ && '
+              '"$0" load /tmp/file /dev/accel/accel0')
+    took = numbers(VM, "--icount", "--no-tools", f"--target={LOAD_BENCH}", "--", "sh", "-c", script,
+                   BUILD / "arm64" / LOAD_BENCH, file)
+    return Figure("Loading 458 MB on the driver / read(): virtual time",
+                  took["seconds"] / took["read_seconds"], at_most=1.3)
+
+
 def loading() -> Iterator[Figure]:
-    build("bench/load_bench")
-    program = BUILD / "bench/load_bench"
+    build(LOAD_BENCH)
+    program = BUILD / LOAD_BENCH
     with tempfile.TemporaryDirectory(dir=BUILD) as directory:
         large, small = Path(directory, "large.hwx"), Path(directory, "small.hwx")
         for path, share in ((large, 1), (small, 10)):
             output_of(program, "write", path, str(ENCODER_TASKS // share),
                       str(ENCODER_BYTES // share))
         os.sync()
-        rounds = [(numbers(program, "load", large), numbers(program, "read", large),
-                   numbers(program, "load", small)) for _ in range(LOAD_ROUNDS)]
+        rounds = [(numbers(program, "load", large, "emulator"), numbers(program, "read", large),
+                   numbers(program, "load", small, "emulator")) for _ in range(LOAD_ROUNDS)]
+        yield loading_on_the_driver(large)
     for name, key, limit in (("time", "seconds", 1.3), ("memory", "peak_kib", 1.1)):
         load, read, tenth = (min(run[key] for run in runs) for runs in zip(*rounds))
         yield Figure(f"Loading 458 MB / read(): {name}", load / read, at_most=limit)
