@@ -52,6 +52,7 @@ def _kernel_command_line(options: argparse.Namespace) -> str:
              "init=/bin/busybox"]
     if options.kernel == "debug":
         words.append("slab_debug=F")  # without which kmemleak misses the first leaks
+        words.append("dma_debug_entries=1024")  # kmemleak scans this pool, which grows at need
     start = "/bin/busybox mount -t 9p -o trans=virtio,msize=512000 vm /mnt && . /mnt/init"
     return " ".join([*words, *options.append, "--", "sh", "-c", f'"{start}"'])
 
