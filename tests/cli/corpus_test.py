@@ -57,12 +57,9 @@ def add_case(manifest):
 
 
 def share_of(manifests):
-    """With ANE_CORPUS_HALF at 0 or 1, only every other large case. Two guests divide them so."""
+    """With ANE_CORPUS_HALF at 0 or 1, only every other case. Two guests divide them so."""
     half = os.environ.get("ANE_CORPUS_HALF")
-    large = [manifest for manifest in manifests
-             if np.prod(json.loads(manifest.read_text())["outputs"][0]["shape"]) > 1 << 20]
-    left_out = large[1 - int(half)::2] if half else []
-    return [manifest for manifest in manifests if manifest not in left_out]
+    return manifests[int(half)::2] if half else manifests
 
 
 MANIFESTS = sorted(Path(CORPUS).resolve().glob("*/case.json")) if CORPUS else []

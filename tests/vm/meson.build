@@ -39,6 +39,8 @@ if not meson.is_cross_build() and not get_option('vm').disabled()
                            ['--soc', 't6021', '--kernel', 'debug', '--no-tools']],
   }
     test(name, find_program('../../vm/run'), suite: 'vm', timeout: 3300,
+         # The longest start first, or one would end the run alone.
+         priority: name.endswith('-debug') ? 1 : 0,
          args: boot[2] + ['--timeout', '3000', '--target', boot[0], '--',
                           meson.project_source_root() / 'build/arm64' / boot[0],
                           '--gtest_filter=' + boot[1]])

@@ -18,7 +18,8 @@ UNAVAILABLE, TIMED_OUT, FAILED = 77, 124, 125
 
 
 def vm(*arguments, **options):
-    options.setdefault("input", b"")
+    if "input" not in options:
+        options["stdin"] = subprocess.DEVNULL
     done = subprocess.run([CHECKOUT / "vm/run", "--no-tools", "--timeout=600", *arguments],
                           capture_output=True, check=False, **options)
     done.errors = done.stderr.decode(errors="replace")
@@ -122,6 +123,10 @@ class Guest(WithScratch):
                          done.errors)
         self.assertRegex(trace.read_text(), r"(?s)# ane_set5 is on.*"
                          r"read  0x26bc2400c TM.ENABLE = 0x2000.*TM.ENABLE = 0x3000")
+
+    def test_without_input_a_reader_ends_at_once(self):
+        done = vm("--no-module", "--", "wc", "-c")
+        self.assertEqual((done.returncode, done.stdout), (0, b"0\n"), done.errors)
 
     def test_the_time_limit(self):
         done = vm("--no-module", "--timeout", "0.5", "--", "sleep", "1000")

@@ -71,6 +71,14 @@ def _trusted_code(kernel: Path) -> list[str]:
     return lines
 
 
+def _input_port() -> list[str]:
+    """Left out if there is no input, since its 2,048 buffers cost the debug kernel seconds."""
+    if os.path.samestat(os.fstat(0), os.stat(os.devnull)):
+        return []
+    return ["-device", "virtio-serial-device,max_ports=2",
+            "-device", "virtserialport,chardev=stdin"]
+
+
 def _forward_input(to: socket.socket) -> None:
     with contextlib.suppress(OSError):
         # Reading a terminal from the background would stop the whole run.
@@ -137,9 +145,7 @@ def boot(directory: Path, options: argparse.Namespace, parts: Parts) -> bool:
         command = ["setpriv", "--pdeathsig", "KILL", *parts.machine,
                    "-kernel", str(parts.kernel / "arch/arm64/boot/Image"), "-dtb", str(parts.tree),
                    "-append", _kernel_command_line(options), "-serial", "file:console",
-                   "-chardev", f"socket,id=stdin,fd={theirs.fileno()}",
-                   "-device", "virtio-serial-device,max_ports=2",
-                   "-device", "virtserialport,chardev=stdin",
+                   "-chardev", f"socket,id=stdin,fd={theirs.fileno()}", *_input_port(),
                    "-device", f"model-bridge,lib=./{parts.model.name},args=model.conf",
                    *_export("root", parts.root, ",readonly=on"), *_export("vm", directory)]
         for index, path in enumerate(parts.shares):
