@@ -216,8 +216,7 @@ void accumulate_checked(const Accumulation& job) {
         const auto weight = hn::Set(d, job.weights[row * job.terms + k]);
         HWY_UNROLL(4)
         for (std::size_t i = 0; i < kVectors; ++i) {
-          const auto input =
-              hn::PromoteTo(d, hn::LoadU(df, panel + job.offsets[k] + i * lanes));
+          const auto input = hn::PromoteTo(d, hn::LoadU(df, panel + job.offsets[k] + i * lanes));
           const auto term = hn::Sub(hn::MulAdd(weight, input, rounder), rounder);
           sums[i] = hn::Add(sums[i], hn::IfThenElseZero(hn::Lt(hn::Abs(sums[i]), limit), term));
         }
