@@ -13,8 +13,10 @@ from .debian import Apt
 
 FILES = VM_DIR / "linux"
 CROSS = ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
-# Line tables give gdb backtraces and source lines, at little cost in build time.
-FLAGS = ["KCFLAGS=-g1", "KBUILD_BUILD_USER=ane", "KBUILD_BUILD_HOST=vm"]
+# Line tables give gdb backtraces and source lines, at little cost in build time. Tracking macros
+# serves only warnings, which nobody reads here, and takes up to a tenth of that time.
+FLAGS = ["KCFLAGS=-g1 -w -ftrack-macro-expansion=0", "KBUILD_BUILD_USER=ane",
+         "KBUILD_BUILD_HOST=vm"]
 CURE = ("Set ANE_LINUX_SUITE to another Debian suite, or ANE_LINUX_SRC to a kernel tarball, "
         "or to a source tree that needs no patch.")
 
