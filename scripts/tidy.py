@@ -14,7 +14,7 @@ from vm.launcher.cache import CHECKOUT, JOBS, Failure, Unavailable, cache_dir, d
 from . import conda, onnx_setup
 from .project import BUILD, configure
 
-# A directory of its own, so that a build can run meanwhile.
+# A directory of its own, so that a build can run meanwhile, and each source is compiled alone.
 DIRECTORY = BUILD / "lint"
 # Options that are for the compiler alone, and how many arguments each takes.
 DROPPED_OPTIONS = {"-MD": 0, "-MQ": 1, "-MF": 1, "-o": 1, "-c": 0, "-Werror": 0}
@@ -90,7 +90,7 @@ def _generate_headers() -> None:
 
 def check(files: list[Path]) -> str:
     """Checks these sources, and each header through the sources that include it."""
-    configure(DIRECTORY, {"tests": "enabled", **onnx_setup.options()[0]})
+    configure(DIRECTORY, {"tests": "enabled", "unity": "off", **onnx_setup.options()[0]})
     _generate_headers()
     wanted = set(files)
     has_headers = any(file.suffix != ".cpp" for file in files)

@@ -280,10 +280,10 @@ int bench(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Operand kOperands[] = {
+constexpr Operand kBenchOperands[] = {
     {.name = "PROGRAM", .help = "An HWX or ANEC file, or an ONNX model"}};
 
-constexpr Option kOptions[] = {
+constexpr Option kBenchOptions[] = {
     {.name = "input",
      .letter = 'i',
      .value = "[NAME=]FILE",
@@ -308,7 +308,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kBenchExamples[] = {
     {"ane bench net.hwx", "Measure for a second each."},
     {"ane bench net.hwx --runs 10000 --depth 16 --json", "Measure a deep queue, for a script."},
 };
@@ -322,9 +322,9 @@ extern const Command kBench = {
         "Runs a program one job at a time for the percentiles of its latency, and then with\n"
         "several jobs queued for its throughput. Times on the emulator and the virtual Mac are\n"
         "labelled as emulated.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kBenchOperands,
+    .options = kBenchOptions,
+    .examples = kBenchExamples,
     .run = bench,
 };
 

@@ -513,9 +513,9 @@ int check(const Arguments& arguments) {
   return passed ? kExitSuccess : kExitFailure;
 }
 
-constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
+constexpr Operand kCheckOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
 
-constexpr Option kOptions[] = {
+constexpr Option kCheckOptions[] = {
     {.name = "input",
      .letter = 'i',
      .value = "[NAME=]FILE",
@@ -532,7 +532,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kCheckExamples[] = {
     {"ane check net.hwx", "See whether the driver takes a program, and what slows it."},
     {"ane check net.hwx -i cat.npy", "Find the first task whose result is infinite."},
 };
@@ -546,9 +546,9 @@ extern const Command kCheck = {
         "Gives the verdict of the driver's validator, and the design rules that tasks break, each\n"
         "with a remedy. With inputs it runs the emulator, and names the first task that reads a\n"
         "NaN or overflows. It needs no device, and fails if it finds an error.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kCheckOperands,
+    .options = kCheckOptions,
+    .examples = kCheckExamples,
     .run = check,
 };
 

@@ -133,9 +133,9 @@ int compile(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Operand kOperands[] = {{.name = "MODEL", .help = "An ONNX file"}};
+constexpr Operand kCompileOperands[] = {{.name = "MODEL", .help = "An ONNX file"}};
 
-constexpr Option kOptions[] = {
+constexpr Option kCompileOptions[] = {
     {.name = "output",
      .letter = 'o',
      .value = "PROGRAM",
@@ -147,7 +147,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kCompileExamples[] = {
     {"ane compile resnet18.onnx -o resnet18.hwx", "Compile a model for the M1 family."},
     {"ane compile yolo.onnx -o yolo.hwx --shape images=1x3x640x640 --target m2",
      "Fix the dynamic axes, and compile for the M2 family."},
@@ -162,9 +162,9 @@ extern const Command kCompile = {
         "Compiles a whole model to one job, or lists every node that stands in the way. The\n"
         "program keeps the names, order, shapes and types of the model's inputs and outputs. The\n"
         "report says which tasks are unlike all known output of Apple's compiler.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kCompileOperands,
+    .options = kCompileOptions,
+    .examples = kCompileExamples,
     .run = compile,
 };
 

@@ -320,9 +320,9 @@ int disasm(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
+constexpr Operand kDisasmOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
 
-constexpr Option kOptions[] = {
+constexpr Option kDisasmOptions[] = {
     {.name = "output",
      .letter = 'o',
      .value = "FILE",
@@ -336,7 +336,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kDisasmExamples[] = {
     {"ane disasm net.hwx -o net.txt", "Write a listing to edit."},
     {"ane disasm net.hwx --all --no-weights", "Show every field of every task."},
 };
@@ -349,9 +349,9 @@ extern const Command kDisasm = {
     .description =
         "Lists a program's ports, the fields of its tasks and its weights. 'ane asm' turns that\n"
         "text back into a program with the same descriptors, byte for byte.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kDisasmOperands,
+    .options = kDisasmOptions,
+    .examples = kDisasmExamples,
     .run = disasm,
 };
 

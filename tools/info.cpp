@@ -87,10 +87,10 @@ int info(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Operand kOperands[] = {
+constexpr Operand kInfoOperands[] = {
     {.name = "FILE", .help = "An HWX, ANEC or ONNX file, or a core dump", .required = false}};
 
-constexpr Option kOptions[] = {
+constexpr Option kInfoOptions[] = {
     {.name = "device",
      .letter = 'd',
      .value = "DEVICE",
@@ -102,7 +102,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kInfoExamples[] = {
     {"ane info", "List the devices."},
     {"ane info net.hwx", "Show a program's ports and layers."},
     {"sudo ane info /sys/class/devcoredump/devcd1/data", "Say how a job failed."},
@@ -117,9 +117,9 @@ extern const Command kInfo = {
         "Shows a program's procedures, ports, shapes, strides and weights, and each task as a\n"
         "layer. It also decodes the dump that the driver leaves after a hang or a fault. With no\n"
         "file it lists the devices.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kInfoOperands,
+    .options = kInfoOptions,
+    .examples = kInfoExamples,
     .run = info,
 };
 

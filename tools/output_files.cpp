@@ -27,7 +27,7 @@ constexpr int kMostLinks = 40;
   throw runtime::system_error(error, "cannot write " + quote(name));
 }
 
-[[noreturn]] void refuse(const std::string& message) {
+[[noreturn]] void refuse_output(const std::string& message) {
   throw Error(ErrorCode::kInvalidArgument, message);
 }
 
@@ -80,7 +80,7 @@ OutputFiles::OutputFiles(std::span<const std::string> paths, std::span<const std
       const int failed =
           source == "-" ? fstat(STDIN_FILENO, &status) : stat(source.c_str(), &status);
       if (failed == 0 && !discards && target.existing && same_file(*target.existing, status)) {
-        refuse(
+        refuse_output(
             fmt::format("output {} would overwrite {}, which this command reads; choose "
                         "another name",
                         quote(name), quote(source)));
@@ -91,7 +91,8 @@ OutputFiles::OutputFiles(std::span<const std::string> paths, std::span<const std
                             ? same_file(*target.existing, *other.existing)
                             : target.path == other.path;
       if (same && !discards) {
-        refuse(fmt::format("outputs {} and {} are the same file", quote(other.name), quote(name)));
+        refuse_output(
+            fmt::format("outputs {} and {} are the same file", quote(other.name), quote(name)));
       }
     }
     check_writable(target);
@@ -135,11 +136,12 @@ OutputFiles::Target OutputFiles::resolve(const std::string& name) {
 void OutputFiles::check_writable(const Target& target) {
   if (target.descriptor >= 0) {
     if (isatty(target.descriptor) == 0) return;
-    refuse(fmt::format("output {} is a terminal; name a file, or use a pipe", quote(target.name)));
+    refuse_output(
+        fmt::format("output {} is a terminal; name a file, or use a pipe", quote(target.name)));
   }
   if (target.existing && S_ISDIR(target.existing->st_mode)) fail(target.name, EISDIR);
   if (target.existing && S_ISBLK(target.existing->st_mode)) {
-    refuse(fmt::format("output {} is a block device", quote(target.name)));
+    refuse_output(fmt::format("output {} is a block device", quote(target.name)));
   }
   if (target.existing && access(target.name.c_str(), W_OK) != 0) fail(target.name, errno);
   if (!target.is_stream() && access(target.path.parent_path().c_str(), W_OK) != 0) {

@@ -19,7 +19,7 @@ using format::Port;
 using runtime::count_of;
 using runtime::quote;
 
-[[noreturn]] void refuse(const std::string& message) {
+[[noreturn]] void refuse_port(const std::string& message) {
   throw Error(ErrorCode::kInvalidArgument, message);
 }
 
@@ -53,8 +53,8 @@ void check_no_unknown_name(const std::string& word, Direction direction) {
   const std::size_t equals = word.find('=');
   if (equals == std::string::npos || word.find('/') < equals) return;
   if (access(word.c_str(), F_OK) == 0) return;
-  refuse(fmt::format("there is no {} named {}; if {} is a file, write {}", noun(direction),
-                     quote(word.substr(0, equals)), quote(word), quote("./" + word)));
+  refuse_port(fmt::format("there is no {} named {}; if {} is a file, write {}", noun(direction),
+                          quote(word.substr(0, equals)), quote(word), quote("./" + word)));
 }
 
 std::vector<std::string> match(std::span<const Port> ports, Direction direction,
@@ -62,19 +62,21 @@ std::vector<std::string> match(std::span<const Port> ports, Direction direction,
   std::vector<std::string> paths(ports.size()), unnamed;
   for (const std::string& word : words) {
     const std::optional<NamedFile> named = split_name(ports, word);
-    if ((named ? named->path : word).empty()) refuse(quote(word) + " names no file");
+    if ((named ? named->path : word).empty()) refuse_port(quote(word) + " names no file");
     if (!named) {
       check_no_unknown_name(word, direction);
       unnamed.push_back(word);
     } else if (paths[named->port].empty()) {
       paths[named->port] = named->path;
     } else {
-      refuse(fmt::format("{} {} is given twice", noun(direction), quote(ports[named->port].name)));
+      refuse_port(
+          fmt::format("{} {} is given twice", noun(direction), quote(ports[named->port].name)));
     }
   }
   if (words.size() != ports.size()) {
-    refuse(fmt::format("the program has {}, but -{} gives {}",
-                       count_of(ports.size(), noun(direction)), noun(direction)[0], words.size()));
+    refuse_port(fmt::format("the program has {}, but -{} gives {}",
+                            count_of(ports.size(), noun(direction)), noun(direction)[0],
+                            words.size()));
   }
   auto next = unnamed.begin();
   for (std::string& path : paths) {
@@ -92,12 +94,12 @@ void check_shape(const format::NpyArray& array, const Port& port) {
   const std::vector<std::uint64_t> shape = file_shape(port);
   const auto given = without_leading_ones(array.shape), wanted = without_leading_ones(shape);
   if (std::equal(given.begin(), given.end(), wanted.begin(), wanted.end())) return;
-  refuse(fmt::format("it has shape {}, but input {} has shape {}{}",
-                     format::npy_shape_text(array.shape), quote(port.name),
-                     format::npy_shape_text(shape),
-                     array.elements() != port.shape.elements() ? ""
-                     : port.logical ? "; reshape or transpose it to that order"
-                                    : "; reshape or transpose it to that order (N, C, H, W)"));
+  refuse_port(fmt::format("it has shape {}, but input {} has shape {}{}",
+                          format::npy_shape_text(array.shape), quote(port.name),
+                          format::npy_shape_text(shape),
+                          array.elements() != port.shape.elements() ? ""
+                          : port.logical ? "; reshape or transpose it to that order"
+                                         : "; reshape or transpose it to that order (N, C, H, W)"));
 }
 
 format::SharedBytes raw_tensor(const format::SharedBytes& file, const Port& port) {
@@ -105,9 +107,9 @@ format::SharedBytes raw_tensor(const format::SharedBytes& file, const Port& port
   if (file.size() == size) return file;
   if (std::string_view(reinterpret_cast<const char*>(file.data()), file.size())
           .starts_with("PK\3\4")) {
-    refuse("it is a ZIP archive, such as .npz; save the one array with numpy.save");
+    refuse_port("it is a ZIP archive, such as .npz; save the one array with numpy.save");
   }
-  refuse(
+  refuse_port(
       fmt::format("it is not a .npy file, and has {} where raw {} for input {} of shape {} "
                   "has {}",
                   count_of(file.size(), "byte"), format::element_type_name(port.element_type),
@@ -142,7 +144,7 @@ const format::Procedure& select_procedure(const format::Program& program,
     if (procedure.name == name) return procedure;
     names += (names.empty() ? "" : ", ") + quote(procedure.name);
   }
-  refuse(
+  refuse_port(
       name ? fmt::format("there is no procedure named {}; the program has {}", quote(*name), names)
            : "the program has several procedures; choose one with --procedure: " + names);
 }
@@ -153,7 +155,7 @@ std::vector<std::string> assign_files(const format::Procedure& procedure, Direct
     return match(direction == Direction::kInput ? procedure.inputs() : procedure.outputs(),
                  direction, words);
   } catch (const Error& error) {
-    refuse(error.what() + expected_ports(procedure));
+    refuse_port(error.what() + expected_ports(procedure));
   }
 }
 

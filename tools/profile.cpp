@@ -24,7 +24,7 @@ namespace {
 using runtime::count_of;
 using runtime::printable;
 
-constexpr std::uint64_t kDefaultRuns = 10, kMostRuns = 100'000;
+constexpr std::uint64_t kDefaultRuns = 10, kMostProfiledRuns = 100'000;
 constexpr int kPredictedProcess = 1, kJobProcess = 2;
 constexpr const char* kDmaNames[] = {"source1", "source2", "weights", "result"};
 constexpr const char* kJobTimes[] = {"queue_ns", "run_ns", "wake_ns", "total_ns"};
@@ -138,7 +138,7 @@ Json::Value time_jobs(const std::shared_ptr<runtime::Device>& device, const form
   return jobs;
 }
 
-std::string time_text(const Json::Value& ns) {
+std::string phase_time_text(const Json::Value& ns) {
   const double us = ns.asDouble() / 1000;
   return us < 10'000 ? fmt::format("{:.1f} us", us) : fmt::format("{:.2f} ms", us / 1000);
 }
@@ -175,7 +175,7 @@ std::string tasks_text(const Json::Value& tasks, std::uint64_t top) {
     const std::string node = task.isMember("node") ? "  " + printable(task["node"].asString()) : "";
     text += fmt::format(kRow, index, amount_text(task["operations"]), dma(0), dma(1), dma(2),
                         dma(3), amount_text(task["l2_bytes"]), task["bound"].asString(),
-                        time_text(task["predicted_ns"]), task["layer"].asString() + node);
+                        phase_time_text(task["predicted_ns"]), task["layer"].asString() + node);
   }
   return text;
 }
@@ -190,10 +190,10 @@ std::string prediction_text(const Json::Value& report) {
   const Json::Value& job = report["predicted"];
   std::string text = fmt::format(
       "\n{}: {}\n  {:>11}  predicted for the call\n  {:>11}  predicted for warming up\n",
-      styled(Style::kBold, "Predicted time of one job"), time_text(job["total_ns"]),
-      time_text(job["call_ns"]), time_text(job["warm_up_ns"]));
+      styled(Style::kBold, "Predicted time of one job"), phase_time_text(job["total_ns"]),
+      phase_time_text(job["call_ns"]), phase_time_text(job["warm_up_ns"]));
   for (const auto& [bound, ns] : by_bound) {
-    text += fmt::format("  {:>11}  predicted for tasks bound by {}\n", time_text(ns), bound);
+    text += fmt::format("  {:>11}  predicted for tasks bound by {}\n", phase_time_text(ns), bound);
   }
   if (unknown != 0) {
     text += fmt::format("Not understood, and so counted only as their fields read: {}.\n",
@@ -211,8 +211,8 @@ std::string jobs_text(const Json::Value& report) {
       "caller\n{}",
       styled(Style::kBold, measured ? "Measured time" : "Emulated time"),
       printable(jobs["device"]["name"].asString()), count_of(jobs["runs"].size(), "job"),
-      time_text(median["total_ns"]), time_text(median["queue_ns"]), time_text(median["run_ns"]),
-      time_text(median["wake_ns"]),
+      phase_time_text(median["total_ns"]), phase_time_text(median["queue_ns"]),
+      phase_time_text(median["run_ns"]), phase_time_text(median["wake_ns"]),
       measured ? ""
                : "That is this computer's software, and says nothing about a Neural Engine.\n");
 }
@@ -313,7 +313,7 @@ std::string page_text(const Json::Value& report) {
 }
 
 int profile(const Arguments& arguments) {
-  const std::uint64_t runs = count_option(arguments, "runs", kDefaultRuns, kMostRuns);
+  const std::uint64_t runs = count_option(arguments, "runs", kDefaultRuns, kMostProfiledRuns);
   const std::uint64_t top = count_option(arguments, "top", isa::kMaxTasks, isa::kMaxTasks);
   const std::string& path = arguments.values("PROGRAM").front();
   ProgramSource source(path);
@@ -352,9 +352,9 @@ int profile(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
+constexpr Operand kProfileOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
 
-constexpr Option kOptions[] = {
+constexpr Option kProfileOptions[] = {
     {.name = "html",
      .value = "FILE",
      .help = "Write a page with a roofline and a timeline",
@@ -382,7 +382,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kProfileExamples[] = {
     {"ane profile net.hwx --top 10", "Show the tasks predicted to take longest."},
     {"ane profile net.hwx --device auto --html net.html --trace net.json",
      "Also time jobs, and write a page and a trace."},
@@ -399,9 +399,9 @@ extern const Command kProfile = {
         "binds it and a predicted time. With --device or --runs it also runs jobs on inputs of\n"
         "zeros, and times their queueing, running and wake-up. Those times are labelled measured\n"
         "on an engine, and emulated anywhere else.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kProfileOperands,
+    .options = kProfileOptions,
+    .examples = kProfileExamples,
     .run = profile,
 };
 

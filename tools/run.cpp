@@ -170,9 +170,9 @@ int run(const Arguments& arguments) {
   return kExitFailure;
 }
 
-constexpr Operand kOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
+constexpr Operand kRunOperands[] = {{.name = "PROGRAM", .help = "An HWX, ANEC or ONNX file"}};
 
-constexpr Option kOptions[] = {
+constexpr Option kRunOptions[] = {
     {.name = "input",
      .letter = 'i',
      .value = "[NAME=]FILE",
@@ -201,7 +201,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kRunExamples[] = {
     {"ane run add.hwx -i a.npy b.npy -o sum.npy", "Add two tensors."},
     {"ane run net.hwx -i image=cat.npy -o probs=probs.npy --device emulator",
      "Name the ports, and run in software."},
@@ -220,9 +220,9 @@ extern const Command kRun = {
         "Runs a program once. Tensors go to its ports in the order that 'ane info' shows, or by\n"
         "name. A file called - is standard input or output. Outputs are written whole or not at\n"
         "all, and never over an input or the program.",
-    .operands = kOperands,
-    .options = kOptions,
-    .examples = kExamples,
+    .operands = kRunOperands,
+    .options = kRunOptions,
+    .examples = kRunExamples,
     .run = run,
 };
 

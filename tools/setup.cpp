@@ -11,7 +11,7 @@
 namespace ane::tools {
 namespace {
 
-constexpr Option kOptions[] = {
+constexpr Option kSetupOptions[] = {
     {.name = "dry-run",
      .letter = 'n',
      .help = "Check everything and show the plan, but stop there"},
@@ -31,7 +31,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kSetupExamples[] = {
     {"ane setup --dry-run", "See what it would change"},
     {"sudo ane setup", "Change it, after asking"},
     {"sudo ane setup --undo", "Go back"},
@@ -61,7 +61,7 @@ int setup(const Arguments& arguments) {
     }
   }
   std::vector<std::string> words = {find_program()};
-  for (const Option& option : kOptions) {
+  for (const Option& option : kSetupOptions) {
     if (!arguments.has(option.name)) continue;
     words.push_back("--" + std::string(option.name));
     if (!option.value.empty()) words.back() += "=" + arguments.values(option.name).back();
@@ -82,8 +82,8 @@ extern const Command kSetup = {
         "device tree, now and at each kernel update. It shows its plan and asks first, checks the\n"
         "new boot image, and keeps the old one. It changes nothing if the engine has a node.",
     .operands = {},
-    .options = kOptions,
-    .examples = kExamples,
+    .options = kSetupOptions,
+    .examples = kSetupExamples,
     .run = setup,
 };
 

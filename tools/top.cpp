@@ -219,7 +219,7 @@ int top(const Arguments& arguments) {
   return kExitSuccess;
 }
 
-constexpr Option kOptions[] = {
+constexpr Option kTopOptions[] = {
     {.name = "interval", .value = "SECONDS", .help = "The time between reports (default: 1)"},
     {.name = "count",
      .letter = 'n',
@@ -229,7 +229,7 @@ constexpr Option kOptions[] = {
     {.name = "json", .help = "Print each report as one line of JSON"},
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kTopExamples[] = {
     {"sudo ane top", "Watch every user's processes, until Ctrl-C."},
     {"ane top --json --count 0 --interval 10", "Feed a monitor."},
 };
@@ -243,8 +243,8 @@ extern const Command kTop = {
         "Shows how busy each engine is, and each process's share of its time and memory. It opens\n"
         "no device, so it never wakes one.",
     .operands = {},
-    .options = kOptions,
-    .examples = kExamples,
+    .options = kTopOptions,
+    .examples = kTopExamples,
     .run = top,
 };
 

@@ -35,7 +35,7 @@ constexpr unsigned kDefaultTileShift = 14;
 }
 
 template <typename T>
-T* required(T* pointer, const char* name) {
+T* non_null(T* pointer, const char* name) {
   if (pointer == nullptr) refuse(fmt::format("{} is NULL", name));
   return pointer;
 }
@@ -208,7 +208,7 @@ class Model : public ane_nn {
  private:
   // As ANEC, whatever the file is, with the header in place.
   format::Program read(const char* path, unsigned shift) {
-    const FileBytes file(required(path, "path"));
+    const FileBytes file(non_null(path, "path"));
     format::SharedBytes bytes = file.bytes();
     if (const auto program = parse_program(file, path);
         program.container != format::Container::kAnec) {
@@ -283,7 +283,7 @@ class Model : public ane_nn {
   bool traced_ = secure_getenv("ANE_TRACE_TIMING") != nullptr;
 };
 
-Model& model_of(ane_nn* nn) { return *static_cast<Model*>(required(nn, "the model")); }
+Model& model_of(ane_nn* nn) { return *static_cast<Model*>(non_null(nn, "the model")); }
 
 std::uint64_t channel_size(ane_nn* nn, Direction direction, std::uint32_t index) {
   std::uint64_t size = 0;
@@ -300,7 +300,7 @@ int with_port(ane_nn* nn, Direction direction, std::uint32_t index, const void* 
   return attempt([&] {
     const Model& model = model_of(nn);
     const unsigned channel = model.channel(direction, index);
-    required(data, "the data");
+    non_null(data, "the data");
     model.access(channel, direction == Direction::kInput,
                  [&](std::uint8_t* memory) { use(model, channel, memory); });
   });
@@ -414,7 +414,7 @@ uint64_t ane_kernel_capacity(ane_nn* nn) {
 int ane_bind_kernel(ane_nn* nn, const void* from, uint64_t size) {
   return attempt([&] {
     const Model& model = model_of(nn);
-    required(from, "the data");
+    non_null(from, "the data");
     if (size > ane_kernel_capacity(nn)) {
       refuse(fmt::format("{} bytes of weights do not fit in {}", size, ane_kernel_capacity(nn)));
     }
@@ -427,13 +427,13 @@ int ane_bind_kernel(ane_nn* nn, const void* from, uint64_t size) {
 int ane_set_oracle_nchw(ane_nn* nn, uint32_t channel, const uint64_t nchw[6]) {
   return attempt([&] {
     if (channel >= TILE_COUNT) refuse(fmt::format("there is no channel {}", channel));
-    std::memcpy(model_of(nn).anec.nchw[channel], required(nchw, "nchw"), sizeof(Geometry));
+    std::memcpy(model_of(nn).anec.nchw[channel], non_null(nchw, "nchw"), sizeof(Geometry));
   });
 }
 
 int ane_device_info(int dev_id, ane_dev_info* info) {
   return attempt([&] {
-    *required(info, "info") = {1, 13, -1};
+    *non_null(info, "info") = {1, 13, -1};
     const std::shared_ptr<Device> device = open_numbered(dev_id);
     if (device->info().kind == DeviceKind::kEmulator) return;
     const std::uint32_t generation = device->info().driver.generation;

@@ -108,17 +108,17 @@ Layer part_of(const Layer& layer, std::int64_t first_output, std::int64_t output
 }
 
 // Loops over weights go in steps of this many, so that the C++ compiler can use vectors.
-constexpr std::size_t kLanes = 4;
+constexpr std::size_t kVectorLanes = 4;
 
 struct RowSize {
   double sum = 0, length = 0;
 };
 
 RowSize size_of(std::span<const float> row) {
-  std::array<float, kLanes> sums{}, squares{};
+  std::array<float, kVectorLanes> sums{}, squares{};
   std::size_t i = 0;
-  for (; i + kLanes <= row.size(); i += kLanes) {
-    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+  for (; i + kVectorLanes <= row.size(); i += kVectorLanes) {
+    for (std::size_t lane = 0; lane < kVectorLanes; ++lane) {
       sums[lane] += row[i + lane];
       squares[lane] += row[i + lane] * row[i + lane];
     }
@@ -128,7 +128,7 @@ RowSize size_of(std::span<const float> row) {
     size.sum += row[i];
     size.length += double{row[i]} * row[i];
   }
-  for (std::size_t lane = 0; lane < kLanes; ++lane) {
+  for (std::size_t lane = 0; lane < kVectorLanes; ++lane) {
     size.sum += sums[lane];
     size.length += squares[lane];
   }
@@ -165,9 +165,9 @@ double choose_magnification(Emitter& out, const Layer& layer) {
 
 // Returns how many are not zero. The row is a whole number of lanes.
 std::int64_t scale_row(std::span<float> row, float gain) {
-  std::array<int, kLanes> nonzero{};
-  for (std::size_t i = 0; i < row.size(); i += kLanes) {
-    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+  std::array<int, kVectorLanes> nonzero{};
+  for (std::size_t i = 0; i < row.size(); i += kVectorLanes) {
+    for (std::size_t lane = 0; lane < kVectorLanes; ++lane) {
       nonzero[lane] += row[i + lane] != 0;
       row[i + lane] *= gain;
     }
@@ -191,7 +191,7 @@ isa::Convolution encode(Emitter& out, const Layer& layer) {
                            .stride_x = field(x.stride)};
   encoded.epilogue.scale /= static_cast<float>(magnification);
   const std::size_t row_size = layer.weights->size() / outputs_of(layer);
-  Weights row(isa::round_up(row_size, kLanes));
+  Weights row(isa::round_up(row_size, kVectorLanes));
   std::int64_t nonzero = 0;
   for (std::int64_t output = 0; output < outputs_of(layer); ++output) {
     std::copy_n(&(*layer.weights)[output * row_size], row_size, row.begin());

@@ -18,8 +18,6 @@ constexpr double kFirmwareCallUs = 290;
 constexpr double kWarmUpBytesPerUs = 16.4e3;
 constexpr double kWarmUpBytes = 10 << 20;
 
-constexpr std::uint64_t kResultBufferPerLane = 8192;
-
 std::uint64_t product(std::initializer_list<std::uint64_t> factors) {
   double result = 1;
   for (const std::uint64_t factor : factors) result *= static_cast<double>(factor);

@@ -27,6 +27,7 @@ inline constexpr unsigned kFirstPortSlot = 4;
 
 inline constexpr unsigned kCoreCount = 16;
 inline constexpr std::uint32_t kL2Size = 2U << 20;
+inline constexpr std::uint64_t kResultBufferPerLane = 8192;
 inline constexpr std::uint32_t kDmaAlignment = 64;
 inline constexpr std::uint32_t kPageSize = 16384;
 inline constexpr std::uint64_t kAddressSpace = 1ULL << 32;

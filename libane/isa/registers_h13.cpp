@@ -7,13 +7,13 @@ namespace {
 using enum Field;
 using enum FieldKind;
 
-constexpr RegisterBlock kBlocks[] = {
+constexpr RegisterBlock kH13Blocks[] = {
     {"common", 0x00000, 16}, {"l2", 0x04800, 18}, {"pe", 0x08800, 4},       {"ne", 0x0C800, 5},
     {"src", 0x13800, 28},    {"dst", 0x17800, 7}, {"weights", 0x1F800, 62},
 };
 
 // Field, register, highest bit, lowest bit, kind, copies.
-constexpr FieldLayout kFields[] = {
+constexpr FieldLayout kH13Fields[] = {
     // Header
     {kTaskId, header(0), 15, 0},
     {kTaskNetworkId, header(0), 23, 16},
@@ -192,7 +192,7 @@ constexpr FieldLayout kFields[] = {
 };
 
 // Bits with no name that are known to leave the result alone.
-constexpr RegisterValue kInertBits[] = {
+constexpr RegisterValue kH13InertBits[] = {
     {header(6), 0x4EC000FF}, {0x00034, 0x24000000}, {0x04804, 0xFE000000},
     {0x04830, 0xFF000000},   {0x0C800, 0x00005000},
 };
@@ -200,7 +200,7 @@ constexpr RegisterValue kInertBits[] = {
 }  // namespace
 
 const RegisterTable& h13_registers() {
-  static const RegisterTable table(kBlocks, kFields, kInertBits, {});
+  static const RegisterTable table(kH13Blocks, kH13Fields, kH13InertBits, {});
   return table;
 }
 

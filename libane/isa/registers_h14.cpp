@@ -7,13 +7,13 @@ namespace {
 using enum Field;
 using enum FieldKind;
 
-constexpr RegisterBlock kBlocks[] = {
+constexpr RegisterBlock kH14Blocks[] = {
     {"common", 0x0000, 19}, {"l2", 0x0500, 25},  {"pe", 0x0900, 5},       {"ne", 0x0D00, 5},
     {"src", 0x1100, 53},    {"dst", 0x1500, 10}, {"weights", 0x1900, 70},
 };
 
 // Field, register, highest bit, lowest bit, kind, copies.
-constexpr FieldLayout kFields[] = {
+constexpr FieldLayout kH14Fields[] = {
     // Header
     {kTaskId, header(0), 15, 0},
     {kTaskWords, header(0), 26, 16},
@@ -186,7 +186,7 @@ constexpr FieldLayout kFields[] = {
 };
 
 // Bits with no name that are known to leave the result alone.
-constexpr RegisterValue kInertBits[] = {
+constexpr RegisterValue kH14InertBits[] = {
     {0x0038, 0x24000000},
     {0x0504, 0xFE000000},
     {0x0530, 0xFF000000},
@@ -194,7 +194,7 @@ constexpr RegisterValue kInertBits[] = {
 };
 
 // Inferred from the H13 versions of the same programs. Every other register starts at 0.
-constexpr RegisterValue kDefaults[] = {
+constexpr RegisterValue kH14Defaults[] = {
     {0x0004, 1},          {0x0008, 0x2A},       {0x0018, 1},
     {0x0020, 0x5000A041}, {0x0028, 0x00010001}, {0x0904, 0x3C000000},
     {0x0908, 0x3C000000}, {0x090C, 0x3F800000}, {0x0D00, 0x82},
@@ -203,7 +203,7 @@ constexpr RegisterValue kDefaults[] = {
 }  // namespace
 
 const RegisterTable& h14_registers() {
-  static const RegisterTable table(kBlocks, kFields, kInertBits, kDefaults);
+  static const RegisterTable table(kH14Blocks, kH14Fields, kH14InertBits, kH14Defaults);
   return table;
 }
 

@@ -13,10 +13,6 @@ namespace {
 constexpr std::uint64_t kH13Alignment = 256;
 constexpr std::uint64_t kH14Alignment = 16;
 
-[[noreturn]] void malformed(std::uint32_t index, std::string_view problem) {
-  throw Error(ErrorCode::kBadProgram, fmt::format("task {}: {}", index, problem));
-}
-
 void link_h13(Task& task, const Task* next, std::uint64_t next_offset) {
   task.set(Field::kTaskNotFirst, task.index() != 0)
       .set(Field::kTaskLast, next == nullptr)

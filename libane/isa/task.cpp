@@ -9,13 +9,10 @@
 #include "libane/isa/records.hpp"
 
 namespace ane::isa {
-namespace {
 
-[[noreturn]] void malformed(std::uint32_t index, const std::string& problem) {
+void malformed(std::uint32_t index, std::string_view problem) {
   throw Error(ErrorCode::kBadProgram, fmt::format("task {}: {}", index, problem));
 }
-
-}  // namespace
 
 Task::Task(Generation generation, std::vector<std::uint32_t> words, std::uint32_t index)
     : generation_(generation),

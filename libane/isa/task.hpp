@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "libane/isa/registers.hpp"
@@ -73,5 +74,8 @@ class Task {
   // For each register, one more than the position of its last write; 0 if there is none.
   std::array<std::uint16_t, RegisterTable::kMaxRegisters> positions_{};
 };
+
+// Throws Error(kBadProgram) about the task at `index` in its stream.
+[[noreturn]] void malformed(std::uint32_t index, std::string_view problem);
 
 }  // namespace ane::isa

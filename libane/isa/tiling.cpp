@@ -14,7 +14,6 @@ using enum Field;
 constexpr std::uint64_t kL2Line = 16;
 // Rows this far apart would share their L2 banks, so they are padded.
 constexpr std::uint64_t kL2BankCycle = 1024;
-constexpr std::uint64_t kResultBufferPerLane = 8192;
 constexpr std::uint64_t kNeStrip = 128;  // pixels
 constexpr std::uint64_t kPeStrip = 512;
 constexpr std::uint64_t kLargestRowPad = 0x50;

@@ -2,6 +2,9 @@
 version_define = '-DANE_VERSION_TEXT="@0@"'.format(meson.project_version())
 runtime_needs = [format_dep, emulator_dep, validator_dep, uapi_dep, dependency('libhwy')]
 
+# Highway includes this file once for each instruction set, so it shares its unit with no other.
+rows_lib = static_library('ane-rows', 'rows.cpp', dependencies: runtime_needs, pic: true,
+                          gnu_symbol_visibility: 'inlineshidden')
 runtime_lib = static_library('ane-runtime',
   files(
     'buffer.cpp',
@@ -11,7 +14,6 @@ runtime_lib = static_library('ane-runtime',
     'emulator_device.cpp',
     'emulator_objects.cpp',
     'emulator_queue.cpp',
-    'rows.cpp',
     'program.cpp',
     'program_file.cpp',
     'refusal.cpp',
@@ -20,6 +22,7 @@ runtime_lib = static_library('ane-runtime',
     'tensor.cpp',
     'text.cpp',
   ),
+  link_with: rows_lib,
   dependencies: runtime_needs,
   pic: true,
   gnu_symbol_visibility: 'inlineshidden',

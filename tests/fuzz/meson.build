@@ -11,9 +11,7 @@ custom_target('seeds', output: 'seeds', depend_files: files('../fw/vectors.py'),
                         sample_programs, onnxruntime_prefix])
 
 executable('fuzzer', 'lab.cpp', 'main.cpp', 'programs.cpp',
-  objects: ane_tool.extract_objects(lab_readers, 'arguments.cpp', 'assembler.cpp', 'coredump.cpp',
-                                    'output_files.cpp', 'report.cpp'),
-  dependencies: [runtime_dep, json_dep, fw_dep, lab_image_needs],
+  dependencies: tool_parts_dep,
   link_with: onnx_frontend,
   link_args: '-fsanitize=fuzzer',
   build_by_default: false,

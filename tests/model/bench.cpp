@@ -5,12 +5,6 @@
 #include <cstring>
 
 namespace ane::vm::test {
-namespace {
-
-constexpr unsigned kElements = 64;
-constexpr isa::Half kTwo = 0x4000, kThree = 0x4200, kFive = 0x4500;
-
-}  // namespace
 
 Board::Board(const std::string& soc, const std::string& configuration)
     : machine(host, "soc " + soc + "\ndomain-driver 0xffff800000001000 0xffff800000001100\n" +

@@ -8,8 +8,6 @@
 namespace ane::vm::test {
 namespace {
 
-constexpr unsigned kElements = 64;
-constexpr isa::Half kTwo = 0x4000, kThree = 0x4200, kFive = 0x4500;
 constexpr std::uint64_t kImageSize = 0x700000, kHeapSize = 0x1800000, kTensorSize = 0x4000;
 constexpr std::uint32_t kBufferIds[] = {5, 6, 4};
 

@@ -11,9 +11,7 @@ runtime_test = executable('runtime_test', 'fixture.cpp', 'jobs_test.cpp', 'objec
                           dependencies: [libane_dep, runtime_programs_dep],
                           override_options: test_options)
 internals_test = executable('internals_test', 'internals_test.cpp',
-                            objects: ane_tool.extract_objects('describe.cpp', 'emulation.cpp',
-                                                              'report.cpp'),
-                            dependencies: [runtime_dep, json_dep, test_support_dep],
+                            dependencies: [tool_parts_dep, test_support_dep],
                             override_options: test_options)
 if meson.is_cross_build()
   subdir_done()

@@ -312,11 +312,11 @@ int examine(const Arguments& arguments) {
   return examination.healthy() ? kExitSuccess : kExitFailure;
 }
 
-constexpr Operand kOperands[] = {{.name = "FILE",
-                                  .help = "Where --report writes (default: ane-report.json)",
-                                  .required = false}};
+constexpr Operand kDoctorOperands[] = {{.name = "FILE",
+                                        .help = "Where --report writes (default: ane-report.json)",
+                                        .required = false}};
 
-constexpr Option kOptions[] = {
+constexpr Option kDoctorOptions[] = {
     {.name = "self-test", .help = "Load the module if need be, and run known programs"},
     {.name = "report",
      .help = "Write a file for a bug report, with no user names or serial numbers"},
@@ -333,7 +333,7 @@ constexpr Option kOptions[] = {
     kJsonOption,
 };
 
-constexpr Example kExamples[] = {
+constexpr Example kDoctorExamples[] = {
     {"ane doctor", "Say why there is no device."},
     {"sudo ane doctor --self-test --report", "Try the engine, and write ane-report.json."},
 };
@@ -349,9 +349,9 @@ extern const Command kDoctor = {
         "stops at the first broken link with its cure. The self-test syncs each step to a log\n"
         "before it starts, so that a reset leaves evidence. When it passes for root, it removes\n"
         "/etc/modprobe.d/ane-first-run.conf, which lets the module load at boot.",
-    .operands = doctor::kOperands,
-    .options = doctor::kOptions,
-    .examples = doctor::kExamples,
+    .operands = doctor::kDoctorOperands,
+    .options = doctor::kDoctorOptions,
+    .examples = doctor::kDoctorExamples,
     .run = doctor::examine,
 };
 

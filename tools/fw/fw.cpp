@@ -292,7 +292,7 @@ extern const Command kTrace, kLog, kSend, kReplay, kRestart, kExtract, kIdentify
 constexpr const Command* kVerbs[] = {&kCommands, &kDecode,  &kTrace,   &kLog,     &kSend,
                                      &kReplay,   &kRestart, &kExtract, &kIdentify};
 
-constexpr Example kExamples[] = {
+constexpr Example kFwExamples[] = {
     {"sudo ane fw extract UniversalMac_13.5_22G74_Restore.ipsw", "Install the firmware"},
     {"ane fw send --help", "Describe a verb"},
 };
@@ -309,7 +309,7 @@ extern const Command kFw = {
         "explain and record what the driver says to it, and send commands of your own.",
     .operands = {},
     .options = {},
-    .examples = fw::kExamples,
+    .examples = fw::kFwExamples,
     .run = nullptr,
     .verbs = fw::kVerbs,
 };

@@ -44,13 +44,13 @@ bool append_group(Bytes& bytes, std::string_view group, bool is_number) {
   return group.empty();
 }
 
-std::string_view without_comment(std::string_view line) {
+std::string_view before_comment(std::string_view line) {
   return line.substr(0, std::min({line.find('#'), line.find("//"), line.find("/*")}));
 }
 
 Bytes parse_groups(std::string_view line, bool words) {
   Bytes bytes;
-  for (const std::string_view group : split_words(without_comment(line), kSeparators)) {
+  for (const std::string_view group : split_words(before_comment(line), kSeparators)) {
     const bool escaped = group.starts_with('x') && group.size() == 3;  // \x00
     if (!append_group(bytes, group.substr(escaped ? 1 : 0), words)) {
       refuse("{} is not a whole number of bytes in hexadecimal", quote(group));
@@ -96,16 +96,16 @@ std::string_view without_log_prefix(std::string_view line) {
   return line;
 }
 
-class Parser {
+class DumpParser {
  public:
-  explicit Parser(bool words) : words_(words) {}
+  explicit DumpParser(bool words) : words_(words) {}
 
   void add(std::string_view line) {
     line = without_log_prefix(trim(line));
     const bool declares = line.starts_with("unsigned ") || line.starts_with("static ") ||
                           line.starts_with("const ") || line.starts_with("uint8_t ");
     if (declares) line.remove_prefix(std::min(line.find('{'), line.size()));
-    if (without_comment(line).empty() || line.starts_with("```") || line.starts_with("$ ")) return;
+    if (before_comment(line).empty() || line.starts_with("```") || line.starts_with("$ ")) return;
     if (line == "*") {
       if (row_.empty()) refuse("'*' follows no row");
       repeats_ = true;
@@ -296,7 +296,7 @@ std::string number_text(std::uint64_t value) {
 }
 
 HexDump parse_hex_dump(std::string_view text, bool words) {
-  Parser parser(words);
+  DumpParser parser(words);
   for (std::size_t line = 1; !text.empty(); ++line) {
     within(fmt::format("line {}", line), [&] { parser.add(take_line(text)); });
   }

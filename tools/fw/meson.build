@@ -10,11 +10,12 @@ lab_image_needs = [
 ]
 lab_has_images = lab_image_needs[0].found() and lab_image_needs[1].found()
 
-# What reads files, which the fuzzer links too.
-lab_readers = files('explain.cpp', 'image.cpp', 'input.cpp', 'script.cpp', 'session.cpp', 'table.cpp',
-                    'trace.cpp')
-lab_dep = declare_dependency(
-  sources: [lab_table, lab_readers, files('fw.cpp', 'live_verbs.cpp')],
-  compile_args: '-DANE_FW_IMAGES=@0@'.format(lab_has_images.to_int()),
-  dependencies: [fw_dep] + (lab_has_images ? lab_image_needs : []),
+lab_needs = [runtime_dep, json_dep, fw_dep] + (lab_has_images ? lab_image_needs : [])
+
+lab_lib = static_library('ane-lab', lab_table,
+  files('explain.cpp', 'image.cpp', 'input.cpp', 'script.cpp', 'session.cpp', 'table.cpp',
+        'trace.cpp'),
+  cpp_args: '-DANE_FW_IMAGES=@0@'.format(lab_has_images.to_int()),
+  dependencies: lab_needs,
 )
+lab_dep = declare_dependency(link_with: lab_lib, dependencies: lab_needs)

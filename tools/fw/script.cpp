@@ -266,7 +266,7 @@ Bytes hex_in(Words words) {
   return parse_hex({words.front().begin(), words.back().end()});
 }
 
-class Parser {
+class ScriptParser {
  public:
   void add(std::string_view statement, std::size_t line) {
     const std::string text = normalized(statement);
@@ -447,7 +447,7 @@ class Parser {
 }  // namespace
 
 std::vector<Step> parse_script(std::string_view text) {
-  Parser parser;
+  ScriptParser parser;
   std::string statement;
   for (std::size_t line = 1, first = 1; !text.empty(); ++line) {
     std::string_view part = trim(without_comment(take_line(text)));

@@ -110,7 +110,7 @@ const Known* find_known(std::uint16_t id) {
   return found != std::end(kKnown) ? found : nullptr;
 }
 
-std::string name_of(std::uint16_t id) {
+std::string command_name(std::uint16_t id) {
   const Known* known = find_known(id);
   return known != nullptr ? known->name : fmt::format("command {:#x}", id);
 }
@@ -192,7 +192,7 @@ bool Firmware::take_command() {
   if (range->address >= FirmwareMemory::kProvenEnd) throw Halt{"a command lies above 4 GiB"};
   const std::uint16_t id = id_in(memory_.read(range->address, kHeaderSize));
   ++context_.counters.commands;
-  context_.note(fmt::format("# the firmware takes {}", name_of(id)));
+  context_.note(fmt::format("# the firmware takes {}", command_name(id)));
   memory_.hold(range->address, range->size, "an unanswered command");
   command_ = Command{*range};
   const std::optional<ReplyInjection> injection = context_.controls.take_reply_injection(id);
@@ -226,7 +226,7 @@ bool Firmware::carry_out(Command& command) {
   const Rings::Range range = command.range;
   Bytes reply = memory_.read(range.address, range.size);
   const std::uint16_t id = id_in(reply);
-  Fields fields(name_of(id), reply);
+  Fields fields(command_name(id), reply);
   put<std::uint16_t>(reply, kStatus, 0);
   memory_.write(range.address + kStatus, std::span(reply).subspan(kStatus, 2));
   fields.expect32(0, 0);
@@ -287,7 +287,7 @@ void Firmware::control(std::uint16_t id, Fields& fields, Bytes& reply) {
       return rings_.log(kBanner);
     case kPowerDeviceOn:
     case kPowerDeviceOff:
-      return rings_.log(name_of(id));
+      return rings_.log(command_name(id));
     case kPropertyWrite: {
       const std::uint32_t property = fields.u32(0xc), value = fields.u32(0x10);
       if (property == kLogCallsProperty) logs_calls_ = value != 0;

@@ -50,18 +50,18 @@ Layout t600x_layout(unsigned die) {
            {"ane_set4", 0xc028, "ane_base"}}};
 }
 
-enum class Block { kPower, kPtd, kEngine, kDart, kDvfs, kMisplaced, kDebug, kRest };
+enum class M1Block { kPower, kPtd, kEngine, kDart, kDvfs, kMisplaced, kDebug, kRest };
 
-struct Window {
-  Block block;
+struct M1Window {
+  M1Block block;
   Address start;
   std::uint64_t size;
   unsigned index = 0;
 };
 
 // Offsets in the block of the tunables, which no Linux driver needs, and of the 24 MHz timers.
-constexpr std::array<std::uint32_t, 12> kTunables = {0x000, 0x038, 0x03c, 0x400, 0x410, 0x420,
-                                                     0x430, 0x600, 0x738, 0x798, 0x7f8, 0x900};
+constexpr std::array<std::uint32_t, 12> kTunableOffsets = {
+    0x000, 0x038, 0x03c, 0x400, 0x410, 0x420, 0x430, 0x600, 0x738, 0x798, 0x7f8, 0x900};
 constexpr std::array<std::uint32_t, 4> kTimers = {0x116'0008, 0x116'8008, 0x117'0000, 0x117'8000};
 
 class M1Die final : public Die {
@@ -74,54 +74,54 @@ class M1Die final : public Die {
         darts_(make_darts(context, dart_kind())),
         manager_(context, darts_, t600x_),
         clock_(context) {
-    windows_ = {{Block::kEngine, layout.block + 0x1c0'4000, tm::kWindowSize},
-                {Block::kDart, layout.block + 0x180'0000, 0x4000, 0},
-                {Block::kDart, layout.block + 0x181'0000, 0x4000, 1},
-                {Block::kDart, layout.block + 0x182'0000, 0x4000, 2},
-                {Block::kPower, layout.power_manager, 0x1c000},
-                {Block::kMisplaced, layout.block + 0x20000, 0x4000},
-                {Block::kDebug, layout.block + 0x101'0000, 0x10000}};
+    windows_ = {{M1Block::kEngine, layout.block + 0x1c0'4000, tm::kWindowSize},
+                {M1Block::kDart, layout.block + 0x180'0000, 0x4000, 0},
+                {M1Block::kDart, layout.block + 0x181'0000, 0x4000, 1},
+                {M1Block::kDart, layout.block + 0x182'0000, 0x4000, 2},
+                {M1Block::kPower, layout.power_manager, 0x1c000},
+                {M1Block::kMisplaced, layout.block + 0x20000, 0x4000},
+                {M1Block::kDebug, layout.block + 0x101'0000, 0x10000}};
     if (clock_windows) {
-      windows_.push_back({Block::kDvfs, 0x2'8586'8000, 0x4000});
-      windows_.push_back({Block::kPtd, 0x2'8e3c'0000, 0x20000});
+      windows_.push_back({M1Block::kDvfs, 0x2'8586'8000, 0x4000});
+      windows_.push_back({M1Block::kPtd, 0x2'8e3c'0000, 0x20000});
     }
-    windows_.push_back({Block::kRest, layout.block, 0x200'0000});
+    windows_.push_back({M1Block::kRest, layout.block, 0x200'0000});
   }
 
   bool owns(Address address) const override { return window_at(address) != nullptr; }
 
   std::string register_name(Address address) const override {
-    const Window& window = *window_at(address);
+    const M1Window& window = *window_at(address);
     const std::string name = name_in(window, address - window.start);
     return number_ == 0 ? name : fmt::format("DIE{}.{}", number_, name);
   }
 
   void access(Access& access) override {
-    const Window& window = *window_at(access.address);
+    const M1Window& window = *window_at(access.address);
     const std::uint32_t offset = access.address - window.start;
     check_bus(window, access);
     Counters& counters = context_.counters;
     switch (window.block) {
-      case Block::kEngine:
+      case M1Block::kEngine:
         ++counters.engine_accesses;
         return access_engine(offset, access);
-      case Block::kDart:
+      case M1Block::kDart:
         ++counters.dart_accesses;
         return access_dart(window.index, offset, access);
-      case Block::kPower:
+      case M1Block::kPower:
         ++counters.power_accesses;
         return access_power(offset, access);
-      case Block::kDvfs:
-      case Block::kPtd:
+      case M1Block::kDvfs:
+      case M1Block::kPtd:
         ++counters.clock_accesses;
         return access_clock(window.block, offset, access);
-      case Block::kMisplaced:
+      case M1Block::kMisplaced:
         throw Violation("wrong-engine-window",
                         "the task manager is at 0x1c24000 in the block, not "
                         "0x20000; 'reg' must name the engine's window");
-      case Block::kDebug:
+      case M1Block::kDebug:
         throw coprocessor_debug();
-      case Block::kRest:
+      case M1Block::kRest:
         return access_rest(offset, access);
     }
   }
@@ -152,34 +152,34 @@ class M1Die final : public Die {
 
   DartKind dart_kind() const { return t600x_ ? DartKind::kT6000 : DartKind::kT8103; }
 
-  const Window* window_at(Address address) const {
-    for (const Window& window : windows_) {
+  const M1Window* window_at(Address address) const {
+    for (const M1Window& window : windows_) {
       if (address - window.start < window.size) return &window;
     }
     return nullptr;
   }
 
-  std::string name_in(const Window& window, std::uint32_t offset) const {
+  std::string name_in(const M1Window& window, std::uint32_t offset) const {
     switch (window.block) {
-      case Block::kEngine:
+      case M1Block::kEngine:
         return tm::name_of(offset);
-      case Block::kDart:
+      case M1Block::kDart:
         return fmt::format("DART{}.{}", window.index, darts_[0].register_name(offset));
-      case Block::kPower:
+      case M1Block::kPower:
         return power_.register_name(offset);
-      case Block::kDvfs:
+      case M1Block::kDvfs:
         return ClockControl::dvfs_name(offset);
-      case Block::kPtd:
+      case M1Block::kPtd:
         return ClockControl::ptd_name(offset);
       default:
         return fmt::format("BLOCK+{:#x}", window.start + offset - windows_.back().start);
     }
   }
 
-  void check_bus(const Window& window, const Access& access) const {
+  void check_bus(const M1Window& window, const Access& access) const {
     // Posted reads are let pass on T8103, where the SError has not been seen.
     if ((access.write || t600x_) && context_.host.posted(access.address)) throw posted_access();
-    const unsigned size = window.block == Block::kPtd ? 8 : 4;
+    const unsigned size = window.block == M1Block::kPtd ? 8 : 4;
     if (access.size != size || access.address % size != 0) throw wrong_access_size(size);
   }
 
@@ -255,9 +255,9 @@ class M1Die final : public Die {
     }
   }
 
-  void access_clock(Block block, std::uint32_t offset, Access& access) {
+  void access_clock(M1Block block, std::uint32_t offset, Access& access) {
     power_.require("pms_sram");
-    if (block == Block::kPtd) {
+    if (block == M1Block::kPtd) {
       if (access.write) return clock_.write_ptd(offset, access.value);
       access.value = clock_.read_ptd(offset);
       return;
@@ -269,7 +269,8 @@ class M1Die final : public Die {
 
   void access_rest(std::uint32_t offset, Access& access) {
     power_.require("ane_sys_cpu");
-    if (access.write && std::find(kTunables.begin(), kTunables.end(), offset) != kTunables.end()) {
+    if (access.write && std::find(kTunableOffsets.begin(), kTunableOffsets.end(), offset) !=
+                            kTunableOffsets.end()) {
       return;
     }
     if (access.write || std::find(kTimers.begin(), kTimers.end(), offset & ~4U) == kTimers.end()) {
@@ -292,7 +293,7 @@ class M1Die final : public Die {
   Darts darts_;
   TaskManager manager_;
   ClockControl clock_;
-  std::vector<Window> windows_;  // the first that matches counts
+  std::vector<M1Window> windows_;  // the first that matches counts
   bool manager_on_ = false;
   std::array<std::optional<CleanCheck>, 3> clean_checks_{};
   std::array<bool, 2> lines_{};

@@ -11,10 +11,10 @@
 namespace ane::vm {
 namespace {
 
-enum class Block { kPower, kGates, kFuses, kDart, kDebug, kCompute, kCoprocessor };
+enum class M2Block { kPower, kGates, kFuses, kDart, kDebug, kCompute, kCoprocessor };
 
-struct Window {
-  Block block;
+struct M2Window {
+  M2Block block;
   Address start;
   std::uint64_t size;
   unsigned index = 0;
@@ -47,30 +47,30 @@ class M2Die final : public Die {
         power_(context, chip.domains, chip.engine_power_words),
         darts_(make_darts(context, chip.dart)),
         cores_(darts_),
-        windows_{{Block::kDart, chip.engine + 0x180'0000, 0x4000, 0},
-                 {Block::kDart, chip.engine + 0x181'0000, 0x4000, 1},
-                 {Block::kDart, chip.engine + 0x182'0000, 0x4000, 2},
-                 {Block::kDebug, chip.engine + 0x101'0000, 0x10000},
-                 {Block::kCompute, chip.engine + kComputeStart, kComputeEnd - kComputeStart},
-                 {Block::kCoprocessor, chip.engine, 0x200'0000},
-                 {Block::kPower, chip.power_manager, chip.power_manager_size},
-                 {Block::kGates, chip.gates, 0x4000}} {
-    if (chip.t8112()) windows_.push_back({Block::kFuses, kT8112Fuses, 8});
+        windows_{{M2Block::kDart, chip.engine + 0x180'0000, 0x4000, 0},
+                 {M2Block::kDart, chip.engine + 0x181'0000, 0x4000, 1},
+                 {M2Block::kDart, chip.engine + 0x182'0000, 0x4000, 2},
+                 {M2Block::kDebug, chip.engine + 0x101'0000, 0x10000},
+                 {M2Block::kCompute, chip.engine + kComputeStart, kComputeEnd - kComputeStart},
+                 {M2Block::kCoprocessor, chip.engine, 0x200'0000},
+                 {M2Block::kPower, chip.power_manager, chip.power_manager_size},
+                 {M2Block::kGates, chip.gates, 0x4000}} {
+    if (chip.t8112()) windows_.push_back({M2Block::kFuses, kT8112Fuses, 8});
   }
 
   bool owns(Address address) const override { return window_at(address) != nullptr; }
 
   std::string register_name(Address address) const override {
-    const Window& window = *window_at(address);
+    const M2Window& window = *window_at(address);
     const std::uint32_t offset = address - window.start;
     switch (window.block) {
-      case Block::kDart:
+      case M2Block::kDart:
         return fmt::format("DART{}.{}", window.index, darts_[0].register_name(offset));
-      case Block::kPower:
+      case M2Block::kPower:
         return power_.register_name(offset);
-      case Block::kGates:
+      case M2Block::kGates:
         return offset == gate_offset() ? "SET.GATE" : fmt::format("SET+{:#x}", offset);
-      case Block::kFuses:
+      case M2Block::kFuses:
         return fmt::format("FUSE{}", offset / 4);
       default:
         return engine_register_name(address - chip_.engine);
@@ -78,31 +78,31 @@ class M2Die final : public Die {
   }
 
   void access(Access& access) override {
-    const Window& window = *window_at(access.address);
+    const M2Window& window = *window_at(access.address);
     const std::uint32_t offset = access.address - window.start;
     if (context_.host.posted(access.address)) throw posted_access();
     const unsigned size = access.address == chip_.engine + Coprocessor::kResetVector ? 8 : 4;
     if (access.size != size || access.address % size != 0) throw wrong_access_size(size);
     Counters& counters = context_.counters;
     switch (window.block) {
-      case Block::kCoprocessor:
+      case M2Block::kCoprocessor:
         ++counters.engine_accesses;
         return access_coprocessor(offset, access);
-      case Block::kCompute:
+      case M2Block::kCompute:
         ++counters.engine_accesses;
         return access_compute(kComputeStart + offset, access);
-      case Block::kDart:
+      case M2Block::kDart:
         ++counters.dart_accesses;
         return access_dart(window.index, offset, access);
-      case Block::kPower:
+      case M2Block::kPower:
         ++counters.power_accesses;
         return access_power(offset, access);
-      case Block::kGates:
+      case M2Block::kGates:
         ++counters.power_accesses;
         return access_gate(offset, access);
-      case Block::kFuses:
+      case M2Block::kFuses:
         return access_fuse(offset, access);
-      case Block::kDebug:
+      case M2Block::kDebug:
         throw coprocessor_debug();
     }
   }
@@ -128,8 +128,8 @@ class M2Die final : public Die {
   }
 
  private:
-  const Window* window_at(Address address) const {
-    for (const Window& window : windows_) {
+  const M2Window* window_at(Address address) const {
+    for (const M2Window& window : windows_) {
       if (address - window.start < window.size) return &window;
     }
     return nullptr;
@@ -255,7 +255,7 @@ class M2Die final : public Die {
   PowerManager power_;
   Darts darts_;
   Cores cores_;
-  std::vector<Window> windows_;               // the first that matches counts
+  std::vector<M2Window> windows_;             // the first that matches counts
   std::unique_ptr<Coprocessor> coprocessor_;  // while its domain is on
   Nanoseconds gate_opens_ = kNever;
   std::array<bool, 2> lines_{};

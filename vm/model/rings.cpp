@@ -10,13 +10,13 @@ namespace {
 
 enum Type : std::uint32_t { kFromHost, kToHost, kLogText };
 
-struct Channel {
+struct RingLayout {
   std::string_view name;
   Type type;
   std::uint32_t slots, offset;
 };
 
-constexpr std::array<Channel, Rings::kCount> kChannels = {{
+constexpr std::array<RingLayout, Rings::kCount> kChannels = {{
     {"TERMINAL", kLogText, 0x300, 0x800},
     {"IO", kFromHost, 0x10, 0xc800},
     {"DEBUG", kFromHost, 8, 0xcc00},
@@ -27,7 +27,7 @@ constexpr std::array<Channel, Rings::kCount> kChannels = {{
     {"DATA_CHAIN_H2T", kFromHost, 0x10, 0x10000},
 }};
 
-constexpr std::uint64_t kEntrySize = 0x100, kSlotSize = 64, kIdle = 1;
+constexpr std::uint64_t kEntrySize = 0x100, kSlotSize = 64, kIdleBit = 1;
 constexpr std::uint64_t kMessageRoom = 0x100;  // for each slot of the log and of the events
 constexpr Nanoseconds kFreeDelay = 500 * kMicrosecond;
 
@@ -36,7 +36,7 @@ constexpr Nanoseconds kFreeDelay = 500 * kMicrosecond;
 Rings::Rings(Context& context, FirmwareMemory& memory, Address area)
     : context_(context), memory_(memory), area_(area) {
   for (std::uint32_t bit = 0; bit < kCount; ++bit) {
-    const Channel& channel = kChannels[bit];
+    const RingLayout& channel = kChannels[bit];
     Bytes entry(channel.name.begin(), channel.name.end());
     entry.resize(kEntrySize);
     put<std::uint32_t>(entry, 0x40, channel.type);
@@ -45,15 +45,15 @@ Rings::Rings(Context& context, FirmwareMemory& memory, Address area)
     put<std::uint64_t>(entry, 0x50, area + channel.offset);
     memory.write(area + bit * kEntrySize, entry);
     for (std::uint32_t index = 0; channel.type != kFromHost && index < channel.slots; ++index) {
-      memory.store(area + channel.offset + index * kSlotSize, kIdle);
+      memory.store(area + channel.offset + index * kSlotSize, kIdleBit);
     }
   }
 }
 
 void Rings::check_slots_idle() {
-  for (const Channel& channel : kChannels) {
+  for (const RingLayout& channel : kChannels) {
     for (std::uint32_t index = 0; channel.type == kFromHost && index < channel.slots; ++index) {
-      if ((memory_.load(area_ + channel.offset + index * kSlotSize) & kIdle) != 0) continue;
+      if ((memory_.load(area_ + channel.offset + index * kSlotSize) & kIdleBit) != 0) continue;
       throw Halt{fmt::format("slot {} of {} was not marked idle", index, channel.name)};
     }
   }
@@ -82,7 +82,7 @@ void Rings::ring(std::uint32_t bits) {
 
 std::optional<Rings::Range> Rings::next_command() {
   const Address address = memory_.load(slot(kIo));
-  if ((address & kIdle) != 0) return std::nullopt;
+  if ((address & kIdleBit) != 0) return std::nullopt;
   const std::uint64_t size = memory_.load(slot(kIo) + 8);
   if (address == 0) throw Halt{"a slot of IO holds a command at address 0"};
   if (memory_.load(slot(kIo) + 16) != size) throw Halt{"words 1 and 2 of an IO slot differ"};
@@ -90,7 +90,7 @@ std::optional<Rings::Range> Rings::next_command() {
 }
 
 void Rings::answer_command(const Range& command) {
-  fill_slot(kIo, command.address | kIdle, command.size, 0);
+  fill_slot(kIo, command.address | kIdleBit, command.size, 0);
   step(kIo);
 }
 
@@ -115,14 +115,14 @@ void Rings::take_answer() {
   request_.reset();
   step(kSharedMalloc);
   if (asked.address != 0) {
-    answer.expect64(0, kIdle);
+    answer.expect64(0, kIdleBit);
     answer.expect_rest_zero();
     // The camera's firmware, which is of the same family, touches what it has just freed.
     memory_.load(asked.address);
     memory_.release(asked.address, asked.size);
     return;
   }
-  const Address address = answer.u64(0) & ~kIdle;
+  const Address address = answer.u64(0) & ~kIdleBit;
   answer.require(answer.u64(16) != 0, "it has no handle");
   answer.expect_rest_zero();
   memory_.claim(address, asked.size, "the block from SHAREDMALLOC");

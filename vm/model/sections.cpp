@@ -31,7 +31,7 @@ constexpr std::uint32_t kMaxDeclaredBuffers = 0x200, kMaxCallBuffers = 64;
 constexpr std::uint32_t kMaxPairs = 128, kLastSlot = 60;
 constexpr std::uint32_t kInput = 0, kOutput = 1, kLastType = 6;
 
-const char* name_of(std::uint32_t id) {
+const char* section_name(std::uint32_t id) {
   return std::find_if(std::begin(kSections), std::end(kSections),
                       [id](const auto& known) { return known.first == id; })
       ->second;
@@ -89,7 +89,7 @@ void LoadedProgram::read_records(Fields& command, FirmwareMemory& memory) {
 }
 
 Fields LoadedProgram::fields(std::uint32_t section) const {
-  return {name_of(section), sections_.at(section).bytes};
+  return {section_name(section), sections_.at(section).bytes};
 }
 
 std::size_t LoadedProgram::buffer_index(std::uint32_t id) const {
@@ -185,7 +185,7 @@ std::vector<Rings::Range> LoadedProgram::sections() const {
 void LoadedProgram::check_unchanged(FirmwareMemory& memory) const {
   for (const auto& [id, section] : sections_) {
     if (memory.read(section.range.address, section.bytes.size()) == section.bytes) continue;
-    throw Halt{fmt::format("{} changed while its program was loaded", name_of(id))};
+    throw Halt{fmt::format("{} changed while its program was loaded", section_name(id))};
   }
 }
 

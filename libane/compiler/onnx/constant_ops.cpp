@@ -312,7 +312,7 @@ void import_scatter(Context& c) {
   c.set(c.reshape(c.gather(both, 0, sources), x->dims));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConstantOperators[] = {
     {"Constant", import_constant},
     {"ConstantOfShape", import_constant_of_shape},
     {"Shape Size", import_shape},
@@ -332,7 +332,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> constant_operators() { return kOperators; }
+std::span<const Operator> constant_operators() { return kConstantOperators; }
 
 Ref fold_unary(Context& c, const Ref& x) {
   using Function = double (*)(double);

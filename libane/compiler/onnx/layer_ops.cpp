@@ -381,7 +381,7 @@ void import_quantised_mean(Context& c) {
       quantise(c, c.compute(op::Reduce{op::Reduce::kMean, axes_from(2, x->dims.size())}, {x}), 3));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayerOperators[] = {
     {"Conv", [](Context& c) { c.set(convolve(c, layer_operands(c))); }},
     {"ConvTranspose", import_transposed_convolution},
     {"MaxPool AveragePool", import_pool},
@@ -404,6 +404,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> layer_operators() { return kOperators; }
+std::span<const Operator> layer_operators() { return kLayerOperators; }
 
 }  // namespace ane::onnx

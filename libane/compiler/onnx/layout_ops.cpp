@@ -393,7 +393,7 @@ void import_resize(Context& c) {
   c.set(x);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayoutOperators[] = {
     {"Identity Dropout", import_identity},
     {"Reshape", import_reshape},
     {"Flatten", import_flatten},
@@ -413,6 +413,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> layout_operators() { return kOperators; }
+std::span<const Operator> layout_operators() { return kLayoutOperators; }
 
 }  // namespace ane::onnx

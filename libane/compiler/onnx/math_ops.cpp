@@ -240,7 +240,7 @@ void import_response_norm(Context& c) {
   c.set(c.binary(Binary::kMultiply, x, c.unary(Unary::kPower, base, -c.real("beta", 0.75))));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMathOperators[] = {
     {"Add", import_binary<Binary::kAdd>},
     {"Sub", import_binary<Binary::kSubtract>},
     {"Mul", import_binary<Binary::kMultiply>},
@@ -295,6 +295,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> math_operators() { return kOperators; }
+std::span<const Operator> math_operators() { return kMathOperators; }
 
 }  // namespace ane::onnx
