@@ -34,6 +34,7 @@
 #define ANE_POWER_OFF_MS	2000
 #define ANE_POLLS_PER_RETRY	16
 #define ANE_IDLE_CHECK_MS	250
+#define ANE_IDLE_CHECKS		(ANE_POWER_OFF_MS / ANE_IDLE_CHECK_MS)
 
 static void ane_power_check_idle(struct work_struct *work);
 
@@ -244,11 +245,17 @@ void ane_power_domains_off(struct ane_device *ane)
 	ane_power_check_soon(ane);
 }
 
+static void ane_power_queue_check(struct ane_power *power)
+{
+	mod_delayed_work(system_freezable_wq, &power->idle_check,
+			 msecs_to_jiffies(ANE_IDLE_CHECK_MS));
+}
+
 /* For when the DARTs are about to suspend: see ane_power_retry(). */
 void ane_power_check_soon(struct ane_device *ane)
 {
-	mod_delayed_work(system_freezable_wq, &ane->power.idle_check,
-			 msecs_to_jiffies(ANE_IDLE_CHECK_MS));
+	atomic_set(&ane->power.idle_checks_left, ANE_IDLE_CHECKS);
+	ane_power_queue_check(&ane->power);
 }
 
 static void ane_power_visit(struct device *dev)
@@ -274,9 +281,16 @@ static void ane_power_retry(struct ane_device *ane)
 	}
 }
 
+/* The DARTs may be yet to suspend, or be kept on for good, so this looks a few times. */
 static void ane_power_check_idle(struct work_struct *work)
 {
-	ane_power_retry(container_of(work, struct ane_device, power.idle_check.work));
+	struct ane_device *ane = container_of(work, struct ane_device, power.idle_check.work);
+
+	ane_power_retry(ane);
+	if (pm_runtime_status_suspended(ane->dev) &&
+	    ane_power_progress(&ane->power) != ANE_CUT_ALL &&
+	    atomic_dec_if_positive(&ane->power.idle_checks_left) > 0)
+		ane_power_queue_check(&ane->power);
 }
 
 /*

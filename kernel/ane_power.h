@@ -26,6 +26,7 @@ struct ane_power {
 	void __iomem *gate;
 	/* Sees to it that the DARTs' domains follow a runtime suspend. */
 	struct delayed_work idle_check;
+	atomic_t idle_checks_left;
 
 	/* The one runtime PM reference, which covers all queued work. */
 	bool held;

@@ -6,6 +6,7 @@
  */
 
 #include <linux/iommu.h>
+#include <linux/pm_runtime.h>
 #include <linux/scatterlist.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
@@ -156,15 +157,29 @@ int ane_region_reserve(struct ane_region *region, struct ane_space *space, u64 s
 	return ane_region_insert(region, size);
 }
 
+/*
+ * An invalidation wakes the DARTs even while the engine is off. Call this behind
+ * the gate and only if they are touchable, which also means that we are bound.
+ */
+static void ane_spaces_invalidated(struct ane_device *ane)
+{
+	lockdep_assert_held(&ane->darts.gate);
+	if (pm_runtime_status_suspended(ane->dev))
+		ane_power_check_soon(ane);
+}
+
 static ssize_t ane_region_try_map(struct ane_region *region, struct sg_table *sgt, int prot)
 {
 	struct ane_device *ane = region->space->ane;
+	ssize_t ret;
 
 	guard(rwsem_read)(&ane->darts.gate);
 	if (ane->darts.untouchable)
 		return drm_dev_is_unplugged(&ane->drm) ? -ENODEV : -EIO;
-	return iommu_map_sg(region->space->domain, region->node.start, sgt->sgl, sgt->orig_nents,
-			    prot, GFP_NOWAIT | __GFP_NOWARN | __GFP_ACCOUNT);
+	ret = iommu_map_sg(region->space->domain, region->node.start, sgt->sgl, sgt->orig_nents,
+			   prot, GFP_NOWAIT | __GFP_NOWARN | __GFP_ACCOUNT);
+	ane_spaces_invalidated(ane);
+	return ret;
 }
 
 /* Page tables cannot wait for memory behind the gate, so this waits for it outside. */
@@ -232,8 +247,10 @@ static void ane_region_unmap(struct ane_region *region)
 	guard(rwsem_read)(&ane->darts.gate);
 	iommu_iotlb_gather_init(&gather);
 	iommu_unmap_fast(domain, region->node.start, region->mapped, &gather);
-	if (!ane->darts.untouchable)
+	if (!ane->darts.untouchable) {
 		iommu_iotlb_sync(domain, &gather);
+		ane_spaces_invalidated(ane);
+	}
 	atomic_dec(&ane->mapping_count);
 	atomic64_sub(region->mapped, &ane->mapped_bytes);
 }

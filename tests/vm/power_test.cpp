@@ -44,6 +44,20 @@ TEST(Power, JobsAndMappingsSurvivePowerCycles) {
   EXPECT_TRUE(powers_off());
 }
 
+// Each invalidation wakes the DARTs, and whether they then suspend together is a matter of chance.
+TEST(Power, MappingWhileOffLeavesThePowerOff) {
+  const auto module = reload_with("autosuspend_ms=0 fw_idle_off=1");
+  const Session session;
+  EXPECT_EQ(session.client.run(session.job()), 0);
+  sleep_ms(500);  // until the check that follows the engine's own suspend is over
+  for (int round = 0; round < 50; ++round) {
+    const Buffer buffer = session.client.buffer();
+    ASSERT_TRUE(powers_off()) << "map " << round;
+    session.client.close_buffer(buffer);
+    ASSERT_TRUE(powers_off()) << "unmap " << round;
+  }
+}
+
 TEST(Power, StaysOnThroughAJobLongerThanTheDelay) {
   const auto module = reload_with("autosuspend_ms=10 fw_idle_off=1");
   const Session session;
