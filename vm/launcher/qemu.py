@@ -11,6 +11,7 @@ from .debian import Apt
 # The bridge uses internals of QEMU 7.2, which this suite keeps.
 SUITE = "bookworm"
 PROGRAM = "qemu-system-aarch64"
+COMPILER = VM_DIR / "qemu/cc"
 OPTIONS = [
     "--target-list=aarch64-softmmu", "--without-default-features", "--without-default-devices",
     "--with-devices-aarch64=ane", "--enable-tcg", "--enable-fdt=system", "--enable-virtfs",
@@ -37,7 +38,7 @@ def _fetch(source: Path) -> None:
 
 
 def _build(out: Path) -> None:
-    work = work_dir(f"qemu-{digest(SUITE, *OPTIONS)}")
+    work = work_dir(f"qemu-{digest(SUITE, COMPILER, *OPTIONS)}")
     source, build = work / "source", work / "build"
     if not source.exists():
         _fetch(source)
@@ -45,11 +46,13 @@ def _build(out: Path) -> None:
         update(source / place, (VM_DIR / "qemu" / name).read_text())
     build.mkdir(exist_ok=True)
     if not (build / "build.ninja").exists():
-        run([source / "configure", *OPTIONS], cwd=build)
+        # A copy, since the build outlives this checkout.
+        compiler = shutil.copy(COMPILER, work / "qemu-cc")
+        run([source / "configure", f"--cc={compiler}", *OPTIONS], cwd=build)
     run(["ninja", f"-j{JOBS}", "-k0", "--quiet", PROGRAM], cwd=build)
     shutil.copy(build / PROGRAM, out)
 
 
 def ensure() -> Path:
-    key = digest(SUITE, *OPTIONS, *(VM_DIR / "qemu" / name for name in OUR_FILES))
+    key = digest(SUITE, COMPILER, *OPTIONS, *(VM_DIR / "qemu" / name for name in OUR_FILES))
     return piece("qemu", key, _build, "QEMU") / PROGRAM
