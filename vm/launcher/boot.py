@@ -153,7 +153,8 @@ def boot(directory: Path, options: argparse.Namespace, parts: Parts) -> bool:
         if options.icount:
             command += ["-icount", "shift=0,sleep=off", "-rtc", "clock=vm"]
         if options.gdb:
-            command += ["-gdb", "unix:gdb.socket,server=on,wait=off"]
+            # A chained call would pass a breakpoint by: see quicker-calls.patch.
+            command += ["-gdb", "unix:gdb.socket,server=on,wait=off", "-d", "nochain"]
 
         log = stack.enter_context((directory / "qemu.log").open("wb"))
         process = subprocess.Popen(command, cwd=directory, stdin=subprocess.DEVNULL, stdout=log,

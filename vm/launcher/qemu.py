@@ -12,11 +12,13 @@ from .debian import Apt
 SUITE = "bookworm"
 PROGRAM = "qemu-system-aarch64"
 COMPILER = VM_DIR / "qemu/cc"
+PATCH = VM_DIR / "qemu/quicker-calls.patch"
 OPTIONS = [
     "--target-list=aarch64-softmmu", "--without-default-features", "--without-default-devices",
     "--with-devices-aarch64=ane", "--enable-tcg", "--enable-fdt=system", "--enable-virtfs",
     "--enable-attr", "--enable-cap-ng", "--enable-plugins", "--disable-debug-info",
-    "--disable-werror", "--disable-install-blobs", "--disable-tools", "--disable-docs",
+    "--disable-werror", "--disable-stack-protector",
+    "--disable-install-blobs", "--disable-tools", "--disable-docs",
     "--with-git-submodules=ignore",
 ]
 OUR_FILES = {
@@ -32,13 +34,14 @@ def _fetch(source: Path) -> None:
         Apt(scratch / "apt", "deb-src", "arm64", SUITE).get(
             "source", "--download-only", "qemu", cwd=scratch)
         run(["dpkg-source", "-q", "-x", next(scratch.glob("qemu_*.dsc")), scratch / "source"])
+        run(["patch", "--silent", "--force", "-p1", "-i", PATCH], cwd=scratch / "source")
         with (scratch / "source/hw/misc/meson.build").open("a") as file:
             file.write("specific_ss.add(files('model-bridge.c'))\n")
         (scratch / "source").rename(source)
 
 
 def _build(out: Path) -> None:
-    work = work_dir(f"qemu-{digest(SUITE, COMPILER, *OPTIONS)}")
+    work = work_dir(f"qemu-{digest(SUITE, COMPILER, PATCH, *OPTIONS)}")
     source, build = work / "source", work / "build"
     if not source.exists():
         _fetch(source)
@@ -54,5 +57,6 @@ def _build(out: Path) -> None:
 
 
 def ensure() -> Path:
-    key = digest(SUITE, COMPILER, *OPTIONS, *(VM_DIR / "qemu" / name for name in OUR_FILES))
+    key = digest(SUITE, COMPILER, PATCH, *OPTIONS,
+                 *(VM_DIR / "qemu" / name for name in OUR_FILES))
     return piece("qemu", key, _build, "QEMU") / PROGRAM
