@@ -6,6 +6,8 @@ import json
 import os
 import re
 import shlex
+import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +20,13 @@ from .project import BUILD, configure
 DIRECTORY = BUILD / "lint"
 # Options that are for the compiler alone, and how many arguments each takes.
 DROPPED_OPTIONS = {"-MD": 0, "-MQ": 1, "-MF": 1, "-o": 1, "-c": 0, "-Werror": 0}
+# Options that only shape the machine code. Without them, sources can share a precompiled header.
+CODE_OPTIONS = ("-O", "-fvisibility", "-fPIC", "-ffp-contract", "-pthread")
+# A source gets the first group of which it includes every header, precompiled.
+CONTAINERS = ("string", "vector", "optional")
+WITH_FILES = (*CONTAINERS, "span", "memory", "map", "filesystem")
+HEADER_GROUPS = (("gtest/gtest.h",), (*WITH_FILES, "algorithm", "fmt/core.h"), WITH_FILES,
+                 CONTAINERS)
 
 
 @functools.cache
@@ -52,7 +61,32 @@ def _flags(entry: dict[str, str]) -> list[str]:
     return kept
 
 
-def _check(source: Path, flags: list[str], files: set[Path], version: str) -> str:
+class _Precompiled:
+    """Other projects' headers, parsed once for all the sources that include them anyway."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._lock = threading.Lock()
+
+    def options(self, flags: list[str], inputs: list[str]) -> list[str]:
+        compiler = Path(_program()).with_name("clang++-22")
+        included = {re.sub(r".*/include/(c\+\+/[^/]+/)?", "", name) for name in inputs}
+        group = next((group for group in HEADER_GROUPS if included.issuperset(group)), None)
+        if not group or not compiler.exists():
+            return []
+        # The project's own macros and directories do not bear on them.
+        shared = [flag for flag in flags if flag.startswith(("-std", "-D_", "-DGTEST", "-DFMT"))]
+        header = self._scratch / f"{digest(*group, *shared)}.hpp"
+        with self._lock:
+            if not header.exists():
+                header.write_text("".join(f"#include <{name}>\n" for name in group))
+                run([compiler, *shared, "-w", "-fpch-instantiate-templates", "-x", "c++-header",
+                     header, "-o", f"{header}.pch"])
+        return ["-include-pch", f"{header}.pch"]
+
+
+def _check(source: Path, flags: list[str], files: set[Path], version: str,
+           precompiled: _Precompiled) -> str:
     """Returns the findings in a source, if it or one of its headers is among the files."""
     name = os.path.relpath(source, DIRECTORY)
     settings = [path for folder in source.parents if (path := folder / ".clang-tidy").exists()]
@@ -72,7 +106,9 @@ def _check(source: Path, flags: list[str], files: set[Path], version: str) -> st
             return ""
         clean = stamp(inputs)
         if not clean.exists():
-            run([_program(), "--quiet", source, "--", *flags[1:], "-w"], cwd=DIRECTORY)
+            options = [flag for flag in flags[1:] if not flag.startswith(CODE_OPTIONS)]
+            run([_program(), "--quiet", source, "--", *options, "-w",
+                 *precompiled.options(flags, inputs)], cwd=DIRECTORY)
         listing.parent.mkdir(parents=True, exist_ok=True)
         clean.touch()
         listing.write_text("\n".join(inputs))
@@ -102,6 +138,7 @@ def check(files: list[Path]) -> str:
             sources.setdefault(source, _flags(entry))
     # The rest of that output names the host's CPU.
     version = re.findall(r"version \S+", run([_program(), "--version"]))[0]
-    with ThreadPoolExecutor(JOBS) as pool:
-        return "".join(pool.map(lambda item: _check(item[0], item[1], wanted, version),
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(JOBS) as pool:
+        precompiled = _Precompiled(Path(scratch))
+        return "".join(pool.map(lambda item: _check(item[0], item[1], wanted, version, precompiled),
                                 sources.items()))
