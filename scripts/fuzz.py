@@ -14,7 +14,8 @@ from vm.launcher.cache import CHECKOUT, JOBS, Failure, run
 from . import onnx_setup
 from .project import BUILD, configure
 
-TARGETS = ("hwx", "anec", "npy", "descriptors", "assembler", "image", "rings", "traces", "onnx")
+# The slowest come first.
+TARGETS = ("onnx", "descriptors", "assembler", "traces", "hwx", "anec", "npy", "image", "rings")
 FUZZ_BUILD = BUILD / "fuzz"
 FUZZER, SEEDS = "tests/fuzz/fuzzer", "tests/fuzz/seeds"
 LIMITS = ("-timeout=60", "-malloc_limit_mb=1024", "-rss_limit_mb=2048")

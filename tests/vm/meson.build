@@ -4,7 +4,8 @@
 if not meson.is_cross_build() and not get_option('vm').disabled()
   foreach group : ['Host', 'Guest', 'Mistakes', 'Leaks']
     test('rig-' + group.to_lower(), find_program('/usr/bin/python3'),
-         args: [files('rig_test.py'), group], suite: 'vm', timeout: 1800)
+         args: [files('rig_test.py'), group], suite: 'vm', timeout: 1800,
+         priority: group == 'Leaks' ? 1 : 0)
   endforeach
 endif
 
@@ -39,8 +40,8 @@ if not meson.is_cross_build() and not get_option('vm').disabled()
                            ['--soc', 't6021', '--kernel', 'debug', '--no-tools']],
   }
     test(name, find_program('../../vm/run'), suite: 'vm', timeout: 3300,
-         # The longest start first, or one would end the run alone.
-         priority: name.endswith('-debug') ? 1 : 0,
+         # The longest start first, and then those that wait much, or a core would idle at the end.
+         priority: name.endswith('-debug') ? 2 : 1,
          args: boot[2] + ['--timeout', '3000', '--target', boot[0], '--',
                           meson.project_source_root() / 'build/arm64' / boot[0],
                           '--gtest_filter=' + boot[1]])
