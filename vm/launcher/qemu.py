@@ -12,7 +12,7 @@ from .debian import Apt
 SUITE = "bookworm"
 PROGRAM = "qemu-system-aarch64"
 COMPILER = VM_DIR / "qemu/cc"
-PATCH = VM_DIR / "qemu/quicker-calls.patch"
+PATCH = VM_DIR / "qemu/speed.patch"
 OPTIONS = [
     "--target-list=aarch64-softmmu", "--without-default-features", "--without-default-devices",
     "--with-devices-aarch64=ane", "--enable-tcg", "--enable-fdt=system", "--enable-virtfs",
