@@ -50,6 +50,7 @@ def _kernel_command_line(options: argparse.Namespace) -> str:
              "printk.devkmsg=on", "rcupdate.rcu_cpu_stall_timeout=120", "ro", "root=root",
              "rootfstype=9p", "rootflags=trans=virtio,cache=loose,msize=512000",
              "init=/bin/busybox"]
+    words.append("norandmaps")  # QEMU translates a library again for each address that it lies at
     if options.kernel == "debug":
         words.append("slab_debug=F")  # without which kmemleak misses the first leaks
         words.append("dma_debug_entries=1024")  # kmemleak scans this pool, which grows at need
