@@ -8,8 +8,20 @@ from pathlib import Path
 
 # GoogleTest repeats failures and skips at the end, but there without a time.
 GTEST = re.compile(r"^\[ +(OK|FAILED|SKIPPED) +\] (\S+?)(?:, where .*)? \(\d+ ms\)\s*$", re.M)
+GTEST_START = re.compile(r"^\[ RUN +\] ", re.M)
 TAP = re.compile(r"^(ok|not ok) \d+(?: -)? ?(.*)$", re.M)
 UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\n\n(?:OK|FAILED)(.*)$", re.M)
+EXPLANATION_LINES = 40
+
+
+def explain_failures(output: str) -> list[str]:
+    """What each failed GoogleTest case printed. Meson shows only a log's last 100 lines."""
+    explanations = []
+    for case in GTEST_START.split(output)[1:]:
+        end = GTEST.search(case)
+        if end and end[1] == "FAILED":
+            explanations.append("\n".join(case[:end.start()].splitlines()[:EXPLANATION_LINES]))
+    return explanations
 
 
 @dataclass
@@ -17,10 +29,11 @@ class Tally:
     passed: int = 0
     failed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    explanations: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.passed + other.passed, self.failed + other.failed,
-                     self.skipped + other.skipped)
+                     self.skipped + other.skipped, self.explanations + other.explanations)
 
     def total(self) -> int:
         return self.passed + len(self.failed) + len(self.skipped)
@@ -36,6 +49,7 @@ class Tally:
         total, failures = self.total(), len(self.failed)
         for verdict, case in GTEST.findall(output):
             self._add(f"{name}: {case}", verdict == "FAILED", verdict == "SKIPPED")
+        self.explanations += [f"== {name}: {text}" for text in explain_failures(output)]
         for verdict, case in TAP.findall(output):
             self._add(f"{name}: {case}", verdict != "ok", "# SKIP" in case.upper())
         for ran, details in UNITTEST.findall(output):
@@ -60,6 +74,7 @@ class Tally:
 
     def report(self) -> str:
         lines = [f"skipped  {name}" for name in self.skipped]
+        lines += self.explanations
         lines += [f"FAILED   {name}" for name in self.failed]
         skips = f", {len(self.skipped)} skipped" if self.skipped else ""
         return "\n".join([*lines, f"{self.passed} passed, {len(self.failed)} failed{skips}"])

@@ -29,6 +29,15 @@ class Counting(unittest.TestCase):
     def test_each_gtest_case_counts_once(self):
         self.assertEqual(last_line("FAIL", GTEST), "1 passed, 1 failed, 1 skipped")
 
+    def test_only_a_failed_case_is_quoted(self):
+        tally = Tally()
+        tally.add_test("test", "FAIL", "[ RUN      ] A.One\nchatter\n[       OK ] A.One (1 ms)\n"
+                       "[ RUN      ] A.Two\r\na.cpp:7: Failure\r\n[  FAILED  ] A.Two (1 ms)\r\n"
+                       + "later\n" * 200)
+        self.assertEqual((Tally() + tally).report().splitlines(),
+                         ["== test: A.Two", "a.cpp:7: Failure", "FAILED   test: A.Two",
+                          "1 passed, 1 failed"])
+
     def test_a_crash_after_passing_cases_fails(self):
         for result in ("FAIL", "TIMEOUT"):
             self.assertEqual(last_line(result, "[       OK ] A.One (1 ms)\n"), "1 passed, 1 failed")
