@@ -39,36 +39,6 @@ TEST_F(Isolation, InASharedSpaceUnsizedProgramsNeedTheStrongerOptIn) {
   });
 }
 
-TEST_F(Isolation, AStrayAccessIsReportedToItsOwner) {
-  constexpr std::uint32_t kDistance = 64 << 20;
-  const auto mode = model::set("unknown-mode", "copy", "stop");
-  const auto policy = set_file(parameter("allow_unsized"), "2");
-  as_user([&] {
-    const std::uint32_t writer = client.program(distant_copy(Sizing::kUnsized, 0, kDistance));
-    // The output is made last, so that no other slot starts nearer to the address.
-    const drm_ane_job_result result =
-        client.wait(client.submit({{writer, input, client.buffer()}}));
-    EXPECT_EQ(result.status, -EFAULT);
-    EXPECT_EQ(result.fault_slot, kOutputSlot);
-    EXPECT_EQ(result.fault_offset, kDistance);
-  });
-}
-
-TEST_F(Isolation, AClosedBufferIsOutOfReach) {
-  const auto mode = model::set("unknown-mode", "copy", "stop");
-  // The next buffer starts after this one's spare page and hole.
-  const std::uint32_t writer = client.program(distant_copy(Sizing::kUnsized, 0, 3 * kPage));
-  const Buffer near = client.buffer(), far = client.buffer();
-  ASSERT_EQ(client.run({writer, input, near}), 0);
-  ASSERT_EQ(far.read(), kSeed);
-  far.write(0);
-  const std::int64_t mappings = value_of(idle_resources(), "mappings");
-  client.close_buffer(far);
-  ASSERT_TRUE(eventually([&] { return state("mappings") < mappings; }));
-  EXPECT_EQ(client.run({writer, input, near}), -EFAULT);
-  EXPECT_EQ(far.read(), 0);
-}
-
 TEST_F(Isolation, ClientsWithTheSameLayoutSeeTheirOwnData) {
   const Session other;
   for (int round = 0; round < 8; ++round) {
@@ -113,6 +83,48 @@ TEST_F(Isolation, FaultsAreLoggedAtALimitedRate) {
   const std::int64_t windows = (now() - start) / (5000 * kMillisecond) + 2;
   const std::string lines = log.ours();
   EXPECT_LE(count_of(lines, "\n"), static_cast<std::size_t>(11 * windows)) << lines;
+}
+
+// On an M2 all clients share one space, and what an earlier one releases late leaves holes in it.
+struct EmptySpace {
+  EmptySpace() {
+    if (!model::present()) skip("needs the virtual Mac");
+    EXPECT_TRUE(eventually([] { return state("clients") + state("programs") == 0; }));
+    idle_resources();
+  }
+};
+
+// Here addresses follow the order of allocation.
+class Neighbours : EmptySpace, public SessionTest {};
+
+TEST_F(Neighbours, AStrayAccessIsReportedToItsOwner) {
+  constexpr std::uint32_t kDistance = 64 << 20;
+  const auto mode = model::set("unknown-mode", "copy", "stop");
+  const auto policy = set_file(parameter("allow_unsized"), "2");
+  as_user([&] {
+    const std::uint32_t writer = client.program(distant_copy(Sizing::kUnsized, 0, kDistance));
+    // The output is made last, so that no other slot starts nearer to the address.
+    const drm_ane_job_result result =
+        client.wait(client.submit({{writer, input, client.buffer()}}));
+    EXPECT_EQ(result.status, -EFAULT);
+    EXPECT_EQ(result.fault_slot, kOutputSlot);
+    EXPECT_EQ(result.fault_offset, kDistance);
+  });
+}
+
+TEST_F(Neighbours, AClosedBufferIsOutOfReach) {
+  const auto mode = model::set("unknown-mode", "copy", "stop");
+  // The next buffer starts after this one's spare page and hole.
+  const std::uint32_t writer = client.program(distant_copy(Sizing::kUnsized, 0, 3 * kPage));
+  const Buffer near = client.buffer(), far = client.buffer();
+  ASSERT_EQ(client.run({writer, input, near}), 0);
+  ASSERT_EQ(far.read(), kSeed);
+  far.write(0);
+  const std::int64_t mappings = value_of(idle_resources(), "mappings");
+  client.close_buffer(far);
+  ASSERT_TRUE(eventually([&] { return state("mappings") < mappings; }));
+  EXPECT_EQ(client.run({writer, input, near}), -EFAULT);
+  EXPECT_EQ(far.read(), 0);
 }
 
 }  // namespace
